@@ -1,0 +1,119 @@
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, DictionaryArray, Int32Array, Int64Array, StringArray, UInt32Array,
+    cast::AsArray,
+    types::{Int32Type, Int64Type},
+};
+
+/// One field of a batch. Every value is text as it was written, and a null is an empty value.
+/// The variants are lossless ways to hold that text: choosing one never changes a result.
+#[derive(Debug, Clone)]
+pub enum Column {
+    /// Few different values, each held once in a dictionary of strings.
+    Coded(DictionaryArray<Int32Type>),
+    Text(StringArray),
+    /// Plain numbers of at most 18 digits, all written with `scale` decimals.
+    Number {
+        units: Int64Array,
+        scale: u8,
+    },
+}
+
+/// Room to write out one [`Column::Number`] value.
+#[derive(Default)]
+pub struct Scratch([u8; 24]);
+
+impl Column {
+    /// The same value, which is not empty, in every row.
+    pub fn constant(value: &str, rows: usize) -> Self {
+        let dictionary = Arc::new(StringArray::from(vec![value]));
+        Self::Coded(DictionaryArray::new(Int32Array::from(vec![0; rows]), dictionary))
+    }
+
+    pub fn integers(values: Vec<i64>) -> Self {
+        Self::Number { units: values.into(), scale: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.as_array().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The value as it was written, or "" if the row has none.
+    #[inline]
+    pub fn text<'a>(&'a self, row: usize, scratch: &'a mut Scratch) -> &'a str {
+        match self {
+            Self::Text(texts) if texts.is_valid(row) => texts.value(row),
+            Self::Coded(coded) if coded.keys().is_valid(row) => {
+                coded.values().as_string::<i32>().value(coded.keys().value(row) as usize)
+            }
+            Self::Number { units, scale } if units.is_valid(row) => scratch.write(units.value(row), *scale),
+            _ => "",
+        }
+    }
+
+    /// Applies `read` to each row's text, "" included. A dictionary's entries are read only once.
+    pub fn map<T: Clone>(&self, mut read: impl FnMut(&str) -> T) -> Vec<T> {
+        match self {
+            Self::Coded(coded) if coded.values().len() <= coded.len() => {
+                let dictionary = coded.values().as_string::<i32>();
+                let entries: Vec<T> = dictionary.iter().map(|text| read(text.unwrap_or(""))).collect();
+                let empty = read("");
+                let entry = |code: Option<i32>| code.map_or(&empty, |code| &entries[code as usize]).clone();
+                coded.keys().iter().map(entry).collect()
+            }
+            _ => {
+                let mut scratch = Scratch::default();
+                (0..self.len()).map(|row| read(self.text(row, &mut scratch))).collect()
+            }
+        }
+    }
+
+    pub fn as_array(&self) -> &dyn Array {
+        match self {
+            Self::Coded(coded) => coded,
+            Self::Text(texts) => texts,
+            Self::Number { units, .. } => units,
+        }
+    }
+
+    pub(super) fn take(&self, rows: &UInt32Array) -> Self {
+        let taken =
+            arrow_select::take::take(self.as_array(), rows, None).expect("the rows are in the column");
+        match self {
+            Self::Coded(_) => Self::Coded(taken.as_dictionary().clone()),
+            Self::Text(_) => Self::Text(taken.as_string().clone()),
+            Self::Number { scale, .. } => {
+                Self::Number { units: taken.as_primitive::<Int64Type>().clone(), scale: *scale }
+            }
+        }
+    }
+}
+
+impl Scratch {
+    /// The text that `units` and `scale` stand for.
+    pub fn write(&mut self, units: i64, scale: u8) -> &str {
+        let mut start = self.0.len();
+        let mut put = |byte| {
+            start -= 1;
+            self.0[start] = byte;
+        };
+        let (mut rest, mut digits) = (units.unsigned_abs(), 0);
+        while rest > 0 || digits <= scale {
+            if digits == scale && scale > 0 {
+                put(b'.');
+            }
+            put(b'0' + (rest % 10) as u8);
+            rest /= 10;
+            digits += 1;
+        }
+        if units < 0 {
+            put(b'-');
+        }
+        str::from_utf8(&self.0[start..]).expect("digits are ASCII")
+    }
+}

@@ -1,0 +1,47 @@
+use daybook_compute::segment::Damaged;
+
+/// What the caller should do about an error. It decides retries, HTTP status and exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// The request or its data is wrong, and would be wrong again.
+    Invalid,
+    NotFound,
+    /// The request is sound, but the present state does not allow it.
+    Conflict,
+    Forbidden,
+    /// Storage failed or was busy. The same request may succeed later.
+    Unavailable,
+    /// Stored data is missing, corrupt, or from a newer release.
+    Damaged,
+}
+
+#[derive(Debug, Clone, thiserror::Error, serde::Serialize, serde::Deserialize)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Kind {
+    pub fn because(self, message: impl ToString) -> Error {
+        Error { kind: self, message: message.to_string() }
+    }
+}
+
+impl From<daybook_storage::Error> for Error {
+    fn from(error: daybook_storage::Error) -> Self {
+        match error {
+            daybook_storage::Error::Invalid(_) => Kind::Invalid.because(error),
+            _ => Kind::Unavailable.because(error),
+        }
+    }
+}
+
+impl From<Damaged> for Error {
+    fn from(error: Damaged) -> Self {
+        Kind::Damaged.because(error)
+    }
+}

@@ -1,0 +1,47 @@
+//! The one engine behind every function and command: journal, posting, runs and publication.
+
+mod encoding;
+mod error;
+mod host;
+mod message;
+mod objects;
+mod records;
+
+use std::sync::Arc;
+
+use daybook_storage::Storage;
+use jiff::Timestamp;
+
+pub use error::{Error, Kind, Result};
+pub use host::{Host, Processors, Random};
+pub use message::Message;
+
+/// Cheap to clone. It holds no state that another process would need.
+#[derive(Clone)]
+pub struct Engine {
+    storage: Storage,
+    host: Host,
+    settings: Arc<Settings>,
+}
+
+/// Sizes that change how work is divided, and never a result.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub segment_rows_max: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { segment_rows_max: 500_000 }
+    }
+}
+
+impl Engine {
+    pub fn new(storage: Storage, host: Host, settings: Settings) -> Self {
+        Self { storage, host, settings: Arc::new(settings) }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.host.clock.now()
+    }
+}

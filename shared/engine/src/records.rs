@@ -1,0 +1,142 @@
+//! Typed items, and the one commit protocol that every conditional write goes through.
+
+use std::ops::Deref;
+
+use daybook_storage::{Action, Condition, Due, Item, Key, Page, Query, Tag, Written};
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Engine, Message, Result, encoding};
+
+/// Enough to spread the index's writes, and few enough that an idle tick is cheap.
+pub(crate) const DUE_PARTITIONS: u8 = 8;
+
+/// A value that is kept as one item of the table.
+pub(crate) trait Record: Serialize + DeserializeOwned {
+    fn key(&self) -> Key;
+
+    /// While the record stands for unfinished work: when the tick should resume it, and how.
+    fn due(&self) -> Option<(Timestamp, Message)> {
+        None
+    }
+}
+
+/// A record as it was read. Writes can be made conditional on its still being so.
+#[derive(Debug, Clone)]
+pub struct Stored<R> {
+    pub record: R,
+    pub(crate) tag: Tag,
+}
+
+impl<R> Deref for Stored<R> {
+    type Target = R;
+
+    fn deref(&self) -> &R {
+        &self.record
+    }
+}
+
+impl<R: DeserializeOwned> Stored<R> {
+    fn decode(item: &Item) -> Result<Self> {
+        let name = format!("item {}/{}", item.key.partition, item.key.sort);
+        Ok(Self { record: encoding::from_bytes(&name, &item.body)?, tag: item.tag })
+    }
+}
+
+/// Writes that take effect together or not at all.
+#[must_use]
+pub(crate) struct Transaction {
+    tag: Tag,
+    actions: Vec<Action>,
+}
+
+/// Losing a race is an outcome, not an error. The loser reads again and decides again, and must
+/// allow for finding its own write there: one that landed, lost its reply, and was overwritten.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Race {
+    Won,
+    Lost,
+}
+
+impl Transaction {
+    /// Puts the record if its item is as it was read: `None` means that there was none.
+    pub(crate) fn put<R: Record>(&mut self, record: &R, was: Option<&Stored<R>>) {
+        self.put_if(record, was.map_or(Condition::Absent, |was| Condition::Tagged(was.tag)));
+    }
+
+    pub(crate) fn put_if<R: Record>(&mut self, record: &R, condition: Condition) {
+        let key = record.key();
+        let due = record.due().map(|(at, message)| Due {
+            partition: (xxh3_64(key.partition.as_bytes()) % u64::from(DUE_PARTITIONS)) as u8,
+            at,
+            work: encoding::to_text(&message),
+        });
+        self.actions
+            .push(Action::Put(Item { key, tag: self.tag, body: encoding::to_bytes(record), due }, condition));
+    }
+
+    /// Requires that the item is still as it was read.
+    pub(crate) fn check<R: Record>(&mut self, was: &Stored<R>) {
+        self.actions.push(Action::Check(was.key(), Condition::Tagged(was.tag)));
+    }
+
+    pub(crate) fn delete<R: Record>(&mut self, was: &Stored<R>) {
+        self.actions.push(Action::Delete(was.key(), Condition::Tagged(was.tag)));
+    }
+
+    /// The record as it stands once this transaction, which puts it, has won.
+    pub(crate) fn stored<R>(&self, record: R) -> Stored<R> {
+        Stored { record, tag: self.tag }
+    }
+}
+
+impl Engine {
+    pub(crate) async fn read<R: Record>(&self, key: &Key) -> Result<Option<Stored<R>>> {
+        self.storage.table.get(key).await?.as_ref().map(Stored::decode).transpose()
+    }
+
+    pub(crate) async fn read_page<R: Record>(&self, query: &Query) -> Result<Page<Stored<R>>> {
+        let page = self.storage.table.query(query).await?;
+        Ok(Page { items: page.items.iter().map(Stored::decode).collect::<Result<_>>()?, next: page.next })
+    }
+
+    /// Every record of a partition whose sort key starts with `prefix`.
+    pub(crate) async fn read_all<R: Record>(&self, partition: &str, prefix: &str) -> Result<Vec<Stored<R>>> {
+        let mut query =
+            Query { partition: partition.to_owned(), prefix: prefix.to_owned(), ..Query::default() };
+        let mut records = Vec::new();
+        loop {
+            let page = self.read_page(&query).await?;
+            records.extend(page.items);
+            query.after = page.next;
+            if query.after.is_none() {
+                return Ok(records);
+            }
+        }
+    }
+
+    pub(crate) fn transaction(&self) -> Transaction {
+        Transaction { tag: Tag(self.host.random.next_u64()), actions: Vec::new() }
+    }
+
+    /// After a refusal or a failure it reads back, since the write may have been this one's own.
+    pub(crate) async fn commit(&self, transaction: Transaction) -> Result<Race> {
+        let Transaction { tag, actions } = transaction;
+        let first_put = actions.iter().find_map(|action| match action {
+            Action::Put(item, _) => Some(item.key.clone()),
+            _ => None,
+        });
+        let written = self.storage.table.write(actions).await;
+        if matches!(written, Ok(Written::Committed)) {
+            return Ok(Race::Won);
+        }
+        if let Some(key) = first_put
+            && self.storage.table.get(&key).await?.is_some_and(|item| item.tag == tag)
+        {
+            return Ok(Race::Won);
+        }
+        Ok(written.map(|_refused| Race::Lost)?)
+    }
+}
