@@ -3,17 +3,21 @@
 //! Each trait offers only what S3, DynamoDB and SQS can do, so code that is right on one back end
 //! is right on all of them.
 
+mod checked;
 mod clock;
+pub mod limits;
+mod memory;
 mod objects;
+mod paging;
 mod queue;
 mod table;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use clock::{Clock, SystemClock};
+pub use clock::{Clock, ManualClock, SystemClock};
 pub use objects::{Creation, Link, LinkPurpose, ObjectInfo, Objects};
 pub use queue::{Delivery, Envelope, Lane, Queue};
-pub use table::{Action, Condition, Due, DueItem, Item, Key, Query, Table, Tag, Written};
+pub use table::{Action, Condition, Due, DueItem, DuePlace, Item, Key, Query, Table, Tag, Written};
 
 /// One back end's three services.
 #[derive(Clone)]
@@ -21,6 +25,22 @@ pub struct Storage {
     pub objects: Arc<dyn Objects>,
     pub table: Arc<dyn Table>,
     pub queue: Arc<dyn Queue>,
+}
+
+impl Storage {
+    /// Puts a back end behind the [`limits`], so that it sees only requests that AWS would accept.
+    pub fn new(
+        objects: impl Objects + 'static,
+        table: impl Table + 'static,
+        queue: impl Queue + 'static,
+    ) -> Self {
+        use checked::Checked;
+        Self {
+            objects: Arc::new(Checked(objects)),
+            table: Arc::new(Checked(table)),
+            queue: Arc::new(Checked(queue)),
+        }
+    }
 }
 
 /// Part of a listing. It may be short, or empty, and still have a `next`.
@@ -45,3 +65,8 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// No lock here is held across a step that can panic, so poisoning means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -23,7 +23,9 @@ pub trait Objects: Send + Sync {
     async fn delete(&self, keys: &[String]) -> Result<()>;
 
     /// A link by which a client reaches the object directly, if this back end has such links.
-    async fn link(&self, key: &str, purpose: LinkPurpose, lifetime: Duration) -> Result<Option<Link>>;
+    async fn link(&self, _key: &str, _purpose: LinkPurpose, _lifetime: Duration) -> Result<Option<Link>> {
+        Ok(None)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// Messages that wake workers, as in SQS: they may be repeated or reordered.
 #[async_trait]
@@ -21,6 +21,28 @@ pub trait Queue: Send + Sync {
     async fn release(&self, lane: Lane, receipt: &str, delay: Duration) -> Result<()>;
 }
 
+/// Names one delivery of a message, in the back ends that number their messages.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Receipt {
+    pub message: i64,
+    pub receive_count: u32,
+}
+
+impl Receipt {
+    pub(crate) fn parse(receipt: &str) -> Result<Self> {
+        let parse = || {
+            let (message, receive_count) = receipt.split_once('.')?;
+            Some(Self { message: message.parse().ok()?, receive_count: receive_count.parse().ok()? })
+        };
+        parse().ok_or_else(|| Error::Invalid(format!("{receipt:?} is no receipt")))
+    }
+
+    pub(crate) fn deliver(self, body: String) -> Delivery {
+        let Self { message, receive_count } = self;
+        Delivery { body, receipt: format!("{message}.{receive_count}"), receive_count }
+    }
+}
+
 /// One queue, with its own workers, so that no kind of work holds up another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Lane {
@@ -37,6 +59,16 @@ pub enum Lane {
 
 impl Lane {
     pub const ALL: [Self; 5] = [Self::Posting, Self::Today, Self::History, Self::Runs, Self::Notices];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Posting => "posting",
+            Self::Today => "today",
+            Self::History => "history",
+            Self::Runs => "runs",
+            Self::Notices => "notices",
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

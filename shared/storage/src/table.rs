@@ -2,7 +2,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 
-use crate::{Page, Result};
+use crate::{Error, Page, Result};
 
 /// Small items with conditional writes, as in DynamoDB. Reads are consistent, except [`Table::due`].
 #[async_trait]
@@ -65,6 +65,36 @@ pub struct DueItem {
     pub due: Due,
 }
 
+/// A place in an index partition. As text, it is the cursor of [`Table::due`].
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DuePlace {
+    pub microsecond: i64,
+    pub key: Key,
+}
+
+impl DuePlace {
+    pub fn to_cursor(&self) -> String {
+        let Key { partition, sort } = &self.key;
+        format!("{} {} {partition}{sort}", self.microsecond, partition.len())
+    }
+
+    pub fn from_cursor(cursor: &str) -> Result<Self> {
+        let parse = || {
+            let (microsecond, rest) = cursor.split_once(' ')?;
+            let (partition_length, key) = rest.split_once(' ')?;
+            let (partition, sort) = key.split_at_checked(partition_length.parse().ok()?)?;
+            Some(Self { microsecond: microsecond.parse().ok()?, key: Key::new(partition, sort) })
+        };
+        parse().ok_or_else(|| Error::Invalid(format!("{cursor:?} is no cursor of the index")))
+    }
+}
+
+impl DueItem {
+    pub(crate) fn place(&self) -> DuePlace {
+        DuePlace { microsecond: self.due.at.as_microsecond(), key: self.key.clone() }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Query {
     pub partition: String,
@@ -84,11 +114,35 @@ pub enum Condition {
     Tagged(Tag),
 }
 
+impl Condition {
+    pub(crate) fn holds(self, current: Option<Tag>) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Absent => current.is_none(),
+            Self::Tagged(tag) => current == Some(tag),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {
     Put(Item, Condition),
     Delete(Key, Condition),
     Check(Key, Condition),
+}
+
+impl Action {
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Put(Item { key, .. }, _) | Self::Delete(key, _) | Self::Check(key, _) => key,
+        }
+    }
+
+    pub fn condition(&self) -> Condition {
+        match self {
+            Self::Put(_, condition) | Self::Delete(_, condition) | Self::Check(_, condition) => *condition,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
