@@ -15,3 +15,8 @@ pub const STAMP: &str = "_daybook_stamp";
 pub const LINE: &str = "_daybook_line";
 /// Set on a row that states no event but voids, restores or removes one.
 pub const MARK: &str = "_daybook_mark";
+
+/// A dimension: the label of the hour in which the event falls.
+pub const TIME_HOUR: &str = "time.hour";
+/// A dimension: the business day in which the event falls.
+pub const TIME_DAY: &str = "time.day";

@@ -1,8 +1,22 @@
 //! Daybook's words and pure rules. Nothing here reads a clock or touches storage.
 
+mod calendar;
+mod decimal;
+mod definitions;
 pub mod event;
+mod names;
 mod tenant_id;
 mod window;
 
+pub use calendar::{
+    Calendar, Convention, Moment, Period, PeriodKind, Revisions, Schedule, Times, WeekStart, Zone,
+    parse_clock_time, zone_rules_version,
+};
+pub use decimal::{Decimal, NotDecimal, Overflow};
+pub use definitions::{
+    Aggregate, Catalogue, Condition, Definition, Expression, Filter, Measure, Metric, NumericFields,
+    Operator, Ranking, Report, Rule, Subject, change_column,
+};
+pub use names::{Invalid, check_name, check_plain_name, nearest, quoted, unknown};
 pub use tenant_id::TenantId;
 pub use window::{Window, instant};

@@ -25,6 +25,10 @@ impl Window {
         self.start.as_microsecond()..self.end.as_microsecond()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.start >= self.end
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.start < other.end && other.start < self.end
     }

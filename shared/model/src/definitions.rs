@@ -1,0 +1,13 @@
+//! Metrics, reports and rankings: what users define, apart from any tenant or storage.
+
+mod catalogue;
+mod expression;
+mod filter;
+mod metric;
+mod subject;
+
+pub use catalogue::{Catalogue, NumericFields};
+pub use expression::{Expression, Operator};
+pub use filter::{Condition, Filter};
+pub use metric::{Aggregate, Measure, Metric, Rule};
+pub use subject::{Definition, Ranking, Report, Subject, change_column};

@@ -1,0 +1,110 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Definition, Invalid, Measure, Metric, Subject, unknown};
+
+/// How many formulas may be built one on another.
+const FORMULA_DEPTH_MAX: usize = 32;
+
+/// Metrics, reports and rankings, in the order in which they were declared.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Catalogue {
+    pub metrics: Vec<Metric>,
+    pub subjects: Vec<Subject>,
+}
+
+impl Catalogue {
+    pub fn metric(&self, name: &str) -> Result<&Metric, Invalid> {
+        let found = self.metrics.iter().find(|metric| metric.name == name);
+        found.ok_or_else(|| unknown("metric", name, self.metrics.iter().map(|metric| &metric.name)))
+    }
+
+    pub fn subject(&self, name: &str) -> Result<&Subject, Invalid> {
+        let found = self.subjects.iter().find(|subject| subject.name() == name);
+        found.ok_or_else(|| unknown("report", name, self.subjects.iter().map(Subject::name)))
+    }
+
+    /// These metrics and all that their formulas need, each after those that it names.
+    pub fn metrics_for(&self, names: &[String]) -> Result<Vec<Metric>, Invalid> {
+        let mut walk = Walk::new(self);
+        names.iter().try_for_each(|name| walk.visit(name))?;
+        Ok(walk.ordered.into_iter().cloned().collect())
+    }
+
+    pub fn definition(&self, name: &str, version: u32) -> Result<Definition, Invalid> {
+        let subject = self.subject(name)?;
+        Ok(Definition {
+            version,
+            metrics: self.metrics_for(subject.shown_metrics())?,
+            subject: subject.clone(),
+        })
+    }
+
+    pub fn measures(&self) -> impl Iterator<Item = (&Metric, &Measure)> {
+        self.metrics.iter().filter_map(|metric| Some((metric, metric.measure()?)))
+    }
+
+    pub fn numeric_fields(&self) -> NumericFields {
+        let mut fields = BTreeMap::<String, Vec<Measure>>::new();
+        for (_, measure) in self.measures() {
+            for field in measure.numeric_fields() {
+                fields.entry(field.to_owned()).or_default().push(measure.clone());
+            }
+        }
+        NumericFields(fields)
+    }
+}
+
+/// Follows formulas depth first, visiting each metric once.
+pub(super) struct Walk<'a> {
+    catalogue: &'a Catalogue,
+    path: Vec<&'a str>,
+    done: BTreeSet<&'a str>,
+    ordered: Vec<&'a Metric>,
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn new(catalogue: &'a Catalogue) -> Self {
+        Self { catalogue, path: Vec::new(), done: BTreeSet::new(), ordered: Vec::new() }
+    }
+
+    pub(super) fn visit(&mut self, name: &str) -> Result<(), Invalid> {
+        if self.done.contains(name) {
+            return Ok(());
+        }
+        if let Some(start) = self.path.iter().position(|visited| *visited == name) {
+            let circle = self.path[start..].join(" → ");
+            return Err(Invalid(format!("a formula cannot depend on itself: {circle} → {name}")));
+        }
+        if self.path.len() > FORMULA_DEPTH_MAX {
+            return Err(Invalid(format!("formulas are built more than {FORMULA_DEPTH_MAX} deep")));
+        }
+        let metric = self.catalogue.metric(name)?;
+        self.path.push(&metric.name);
+        metric.needs().into_iter().try_for_each(|needed| self.visit(needed))?;
+        self.path.pop();
+        self.done.insert(&metric.name);
+        self.ordered.push(metric);
+        Ok(())
+    }
+}
+
+/// The fields that must hold numbers, in the events that some measure takes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct NumericFields(BTreeMap<String, Vec<Measure>>);
+
+impl NumericFields {
+    pub fn contains(&self, field: &str) -> bool {
+        self.0.contains_key(field)
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// The measures that add or compare the field.
+    pub fn measures(&self, field: &str) -> &[Measure] {
+        self.0.get(field).map_or(&[], Vec::as_slice)
+    }
+}
