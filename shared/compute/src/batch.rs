@@ -12,6 +12,7 @@ pub use builder::ColumnBuilder;
 pub use column::{Column, Scratch};
 
 /// Events as named columns of one length. A column that is missing is empty in every row.
+/// Columns are held and found under their [field names](event::field_name).
 ///
 /// `time` is a [`Column::Number`] of microseconds since the epoch, and is never empty.
 #[derive(Debug, Clone, Default)]
@@ -32,15 +33,15 @@ impl Batch {
     /// Adds or replaces a column.
     pub fn set(&mut self, name: impl Into<String>, column: Column) {
         assert_eq!(column.len(), self.rows, "the columns of a batch have one length");
-        self.columns.insert(name.into(), column);
+        self.columns.insert(event::field_name(&name.into()).into_owned(), column);
     }
 
     pub fn remove(&mut self, name: &str) -> Option<Column> {
-        self.columns.remove(name)
+        self.columns.remove(&*event::field_name(name))
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.get(name)
+        self.columns.get(&*event::field_name(name))
     }
 
     /// Every column, in the order of their names.

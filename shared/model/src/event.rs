@@ -1,5 +1,7 @@
 //! The fields that every event has, or may have, under the same name.
 
+use std::borrow::Cow;
+
 pub const TYPE: &str = "type";
 pub const ID: &str = "id";
 pub const TIME: &str = "time";
@@ -15,8 +17,25 @@ pub const STAMP: &str = "_daybook_stamp";
 pub const LINE: &str = "_daybook_line";
 /// Set on a row that states no event but voids, restores or removes one.
 pub const MARK: &str = "_daybook_mark";
+/// Set on an event that was sent without a time, and so has the time at which it arrived.
+pub const UNTIMED: &str = "_daybook_untimed";
 
 /// A dimension: the label of the hour in which the event falls.
 pub const TIME_HOUR: &str = "time.hour";
 /// A dimension: the business day in which the event falls.
 pub const TIME_DAY: &str = "time.day";
+
+/// The name that a field is stored and looked up under. `Unit Price` and `unit_price` are one
+/// field, as are `金额（元）` and `金额(元)`, whichever way a file or a definition spells it.
+pub fn field_name(written: &str) -> Cow<'_, str> {
+    const FULL_WIDTH_SHIFT: u32 = '！' as u32 - '!' as u32;
+    if written.bytes().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase()) {
+        return written.into();
+    }
+    let narrow = |letter| match letter {
+        '！'..='～' => char::from((letter as u32 - FULL_WIDTH_SHIFT) as u8),
+        _ => letter,
+    };
+    let joined = written.split_whitespace().collect::<Vec<_>>().join("_");
+    joined.chars().map(narrow).flat_map(char::to_lowercase).collect::<String>().into()
+}

@@ -4,6 +4,7 @@ mod calendar;
 mod decimal;
 mod definitions;
 pub mod event;
+mod mapping;
 mod names;
 mod tenant_id;
 mod window;
@@ -17,6 +18,7 @@ pub use definitions::{
     Aggregate, Catalogue, Condition, Definition, Expression, Filter, Measure, Metric, NumericFields,
     Operator, Ranking, Report, Rule, Subject, change_column,
 };
+pub use mapping::{DateOrder, DecimalMark, Mapping};
 pub use names::{Invalid, check_name, check_plain_name, nearest, quoted, unknown};
 pub use tenant_id::TenantId;
 pub use window::{Window, instant};

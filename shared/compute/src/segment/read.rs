@@ -7,6 +7,7 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, Schema};
 use bytes::{Buf, Bytes};
+use daybook_model::event;
 use parquet::{
     arrow::{
         ProjectionMask,
@@ -62,7 +63,9 @@ impl Footer {
         }
         let is_wanted = |chunk: &ColumnChunkMetaData| match columns {
             Columns::All => true,
-            Columns::Only(names) => names.contains(chunk.column_descr().name()),
+            Columns::Only(names) => {
+                names.iter().any(|name| event::field_name(name) == chunk.column_descr().name())
+            }
         };
         let checksums = note(CHECKSUMS_KEY).unwrap_or_default().split(',').enumerate();
         let wanted = checksums.filter(|(place, _)| is_wanted(metadata.row_group(0).column(*place)));
