@@ -45,3 +45,9 @@ impl From<Damaged> for Error {
         Kind::Damaged.because(error)
     }
 }
+
+impl From<daybook_model::Invalid> for Error {
+    fn from(error: daybook_model::Invalid) -> Self {
+        Kind::Invalid.because(error)
+    }
+}

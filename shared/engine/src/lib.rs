@@ -2,10 +2,12 @@
 
 mod encoding;
 mod error;
+mod groups;
 mod host;
 mod message;
 mod objects;
 mod records;
+mod tenants;
 
 use std::sync::Arc;
 
@@ -15,6 +17,8 @@ use jiff::Timestamp;
 pub use error::{Error, Kind, Result};
 pub use host::{Host, Processors, Random};
 pub use message::Message;
+pub use records::Stored;
+pub use tenants::{NewTenant, Tenant, TenantStatus};
 
 /// Cheap to clone. It holds no state that another process would need.
 #[derive(Clone)]

@@ -1,0 +1,273 @@
+//! Tenants: the item that every commit of theirs checks, and the directory of their names.
+
+use daybook_model::{Calendar, Convention, TenantId, check_name, check_plain_name, nearest, quoted};
+use daybook_storage::{Key, Page, Query};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Engine, Error, Kind, Result, Stored,
+    groups::Member,
+    objects::REQUESTS_AT_ONCE,
+    records::{Race, Record, Transaction},
+};
+
+const DIRECTORY: &str = "tenants";
+const PAGE_TENANTS_MAX: usize = 1000;
+const REASON_CHARACTERS_MAX: usize = 1000;
+/// A boundary this near may be passed, and planned, while a change of calendar is being written.
+const CALENDAR_NOTICE: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tenant {
+    pub id: TenantId,
+    pub name: String,
+    pub calendar: Calendar,
+    /// Once set it never changes, since the tenant's definition versions count the group's.
+    pub group: Option<String>,
+    pub status: TenantStatus,
+    pub created_at: Timestamp,
+    /// When it joined its group, or else when it was created.
+    pub joined_at: Timestamp,
+    /// An object named before this may no longer be newly referred to: clean-up may delete it.
+    pub fence: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum TenantStatus {
+    Active,
+    Disabled { reason: String, at: Timestamp },
+}
+
+#[derive(Debug, Clone)]
+pub struct NewTenant {
+    pub name: String,
+    pub convention: Convention,
+    pub group: Option<String>,
+}
+
+impl Tenant {
+    pub(crate) fn key_of(id: &TenantId) -> Key {
+        Key::new(format!("t/{id}/tenant"), "tenant")
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.status == TenantStatus::Active
+    }
+
+    pub fn require_active(&self) -> Result<()> {
+        match &self.status {
+            TenantStatus::Active => Ok(()),
+            TenantStatus::Disabled { reason, .. } => {
+                Err(Kind::Conflict.because(format!("tenant `{}` is disabled: {reason}", self.name)))
+            }
+        }
+    }
+}
+
+impl Record for Tenant {
+    fn key(&self) -> Key {
+        Self::key_of(&self.id)
+    }
+}
+
+/// Leads from a name to the tenant that has it now.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub(crate) name: String,
+    pub(crate) id: TenantId,
+}
+
+impl Record for Listing {
+    fn key(&self) -> Key {
+        Key::new(DIRECTORY, &self.name)
+    }
+}
+
+impl Engine {
+    pub async fn tenant(&self, name: &str) -> Result<Stored<Tenant>> {
+        match self.find_tenant(name).await? {
+            Some(tenant) => Ok(tenant),
+            None => Err(no_such_tenant(name)),
+        }
+    }
+
+    pub async fn find_tenant(&self, name: &str) -> Result<Option<Stored<Tenant>>> {
+        if check_name("tenant", name).is_err() {
+            return Ok(None);
+        }
+        match self.read::<Listing>(&Key::new(DIRECTORY, name)).await? {
+            Some(listing) => self.tenant_by_id(&listing.id).await,
+            None => Ok(None),
+        }
+    }
+
+    pub async fn tenant_by_id(&self, id: &TenantId) -> Result<Option<Stored<Tenant>>> {
+        self.read(&Tenant::key_of(id)).await
+    }
+
+    /// One page of tenants, by name.
+    pub async fn tenants(&self, after: Option<&str>, limit: usize) -> Result<Page<Stored<Tenant>>> {
+        let page = self.listings(after, limit).await?;
+        let items = self.tenants_by_id(page.items.iter().map(|listing| listing.id.clone()).collect()).await?;
+        Ok(Page { items, next: page.next })
+    }
+
+    /// Every tenant, or every member of a group, by name.
+    pub async fn all_tenants(&self, group: Option<&str>) -> Result<Vec<Stored<Tenant>>> {
+        let ids = match group {
+            Some(group) => self.members(group).await?.into_iter().map(|member| member.record.id).collect(),
+            None => self
+                .read_all::<Listing>(DIRECTORY, "")
+                .await?
+                .into_iter()
+                .map(|listing| listing.record.id)
+                .collect(),
+        };
+        self.tenants_by_id(ids).await
+    }
+
+    /// The tenant that a misspelt name may have meant. It is for operators, as it reveals a name.
+    pub async fn nearest_tenant(&self, name: &str) -> Result<Option<String>> {
+        let listings = self.listings(None, PAGE_TENANTS_MAX).await?.items;
+        Ok(nearest(name, listings.iter().map(|listing| &listing.name)))
+    }
+
+    async fn listings(&self, after: Option<&str>, limit: usize) -> Result<Page<Stored<Listing>>> {
+        let (after, limit) = (after.map(str::to_owned), Some(limit.clamp(1, PAGE_TENANTS_MAX)));
+        self.read_page(&Query { partition: DIRECTORY.to_owned(), after, limit, ..Query::default() }).await
+    }
+
+    async fn tenants_by_id(&self, ids: Vec<TenantId>) -> Result<Vec<Stored<Tenant>>> {
+        let reads: Vec<_> = ids.iter().map(|id| self.tenant_by_id(id)).collect();
+        let found: Vec<_> = stream::iter(reads).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// Creating the same tenant again changes nothing.
+    pub async fn create_tenant(&self, new: NewTenant) -> Result<Stored<Tenant>> {
+        check_name("tenant", &new.name)?;
+        new.group.iter().try_for_each(|group| check_plain_name("group", group))?;
+        let mut attempts = self.host.attempts("creating a tenant");
+        loop {
+            if let Some(tenant) = self.find_tenant(&new.name).await? {
+                if *tenant.calendar.current() == new.convention && tenant.group == new.group {
+                    return Ok(tenant);
+                }
+                return Err(Kind::Conflict.because(format!(
+                    "tenant `{}` already exists with other settings; change them with `daybook apply`",
+                    new.name
+                )));
+            }
+            let tenant = self.draft_tenant(new.clone());
+            let mut transaction = self.transaction();
+            self.put_tenant(&tenant, None, &mut transaction);
+            if let Some(group) = &tenant.group {
+                transaction.put(&Member::new(group, &tenant), None);
+            }
+            let stored = transaction.stored(tenant);
+            match self.commit(transaction).await? {
+                Race::Won => return Ok(stored),
+                Race::Lost => attempts.lost().await?,
+            }
+        }
+    }
+
+    pub(crate) fn draft_tenant(&self, NewTenant { name, convention, group }: NewTenant) -> Tenant {
+        let now = self.now();
+        Tenant {
+            id: TenantId::from_random(self.host.random.next_u64()),
+            name,
+            calendar: Calendar::new(convention),
+            group,
+            status: TenantStatus::Active,
+            created_at: now,
+            joined_at: now,
+            fence: Timestamp::UNIX_EPOCH,
+        }
+    }
+
+    /// Writes a new or changed tenant, and has the scheduler look at it again.
+    pub(crate) fn put_tenant(
+        &self,
+        tenant: &Tenant,
+        was: Option<&Stored<Tenant>>,
+        transaction: &mut Transaction,
+    ) {
+        transaction.put(tenant, was);
+        if was.is_none() {
+            transaction.put(&Listing { name: tenant.name.clone(), id: tenant.id.clone() }, None);
+        }
+    }
+
+    /// Its runs stop at their next step. What it has published stays readable.
+    pub async fn disable_tenant(&self, name: &str, reason: &str) -> Result<Stored<Tenant>> {
+        let reason = reason.trim();
+        if !(1..=REASON_CHARACTERS_MAX).contains(&reason.chars().count()) {
+            return Err(
+                Kind::Invalid.because(format!("give a reason of up to {REASON_CHARACTERS_MAX} characters"))
+            );
+        }
+        self.update_tenant(name, Update::Disable(reason)).await
+    }
+
+    pub async fn enable_tenant(&self, name: &str) -> Result<Stored<Tenant>> {
+        self.update_tenant(name, Update::Enable).await
+    }
+
+    pub async fn change_calendar(&self, name: &str, convention: Convention) -> Result<Stored<Tenant>> {
+        self.update_tenant(name, Update::Calendar(&convention)).await
+    }
+
+    async fn update_tenant(&self, name: &str, update: Update<'_>) -> Result<Stored<Tenant>> {
+        let mut attempts = self.host.attempts("changing a tenant");
+        loop {
+            let was = self.tenant(name).await?;
+            let mut tenant = was.record.clone();
+            match (update, &was.status) {
+                (Update::Enable, _) => tenant.status = TenantStatus::Active,
+                (Update::Disable(reason), TenantStatus::Disabled { reason: given, .. })
+                    if reason == given => {}
+                (Update::Disable(reason), _) => {
+                    tenant.status = TenantStatus::Disabled { reason: reason.to_owned(), at: self.now() };
+                }
+                (Update::Calendar(convention), _) => {
+                    tenant.calendar = self.calendar_with(&was, convention).await?
+                }
+            }
+            if tenant == was.record {
+                return Ok(was);
+            }
+            let mut transaction = self.transaction();
+            self.put_tenant(&tenant, Some(&was), &mut transaction);
+            let stored = transaction.stored(tenant);
+            match self.commit(transaction).await? {
+                Race::Won => return Ok(stored),
+                Race::Lost => attempts.lost().await?,
+            }
+        }
+    }
+
+    /// The tenant's calendar, going over to `convention` after every window that is past or planned.
+    pub(crate) async fn calendar_with(&self, tenant: &Tenant, convention: &Convention) -> Result<Calendar> {
+        if tenant.calendar.current() == convention {
+            return Ok(tenant.calendar.clone());
+        }
+        let soon = self.now().checked_add(CALENDAR_NOTICE).unwrap_or(Timestamp::MAX);
+        Ok(tenant.calendar.changed(convention.clone(), soon)?)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Update<'a> {
+    Enable,
+    Disable(&'a str),
+    Calendar(&'a Convention),
+}
+
+fn no_such_tenant(name: &str) -> Error {
+    Kind::NotFound
+        .because(format!("there is no tenant {}; `daybook tenant list` shows them all", quoted(name)))
+}
