@@ -101,3 +101,19 @@ impl Clock for ManualClock {
 pub(crate) fn later(instant: Timestamp, duration: Duration) -> Timestamp {
     instant.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn manual_sleeps_overlap_and_true_time_never_goes_back() {
+        let clock = ManualClock::new(Timestamp::UNIX_EPOCH);
+        tokio::join!(clock.sleep(Duration::from_secs(5)), clock.sleep(Duration::from_secs(3)));
+        assert_eq!(clock.now().as_second(), 5);
+        let before = clock.true_now();
+        clock.set(Timestamp::UNIX_EPOCH);
+        assert_eq!((clock.now().as_second(), before.as_second()), (0, 5));
+        assert!(clock.true_now() > before);
+    }
+}

@@ -5,6 +5,9 @@
 
 mod checked;
 mod clock;
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
+mod embedded;
 pub mod limits;
 mod memory;
 mod objects;

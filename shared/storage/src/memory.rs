@@ -17,3 +17,16 @@ impl Storage {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{ManualClock, Storage, conformance::Subject, conformance_tests};
+
+    async fn subject() -> (Subject, ()) {
+        let clock = ManualClock::new(jiff::Timestamp::UNIX_EPOCH);
+        (Subject { storage: Storage::memory(clock.clone()), clock }, ())
+    }
+
+    conformance_tests!(subject());
+    conformance_tests!(subject(), queue: groups_take_turns, a_stale_receipt_does_nothing);
+}

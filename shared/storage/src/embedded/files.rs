@@ -1,0 +1,122 @@
+//! Large objects as plain files, so that other tools can read a ledger's segments where they lie.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek, Write},
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Once,
+    time::Duration,
+};
+
+use sha2::{Digest, Sha256};
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::paging;
+
+/// The longest file name that common file systems hold.
+const PLAIN_KEY_BYTES_MAX: usize = 255;
+/// An incoming file that has not changed for this long was left by a process that died.
+const ABANDONED_AFTER: Duration = Duration::from_hours(1);
+
+pub(super) struct Files {
+    objects: PathBuf,
+    incoming: PathBuf,
+    swept: Once,
+}
+
+impl Files {
+    pub(super) fn open(folder: &Path) -> io::Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        let files =
+            Self { objects: folder.join("objects"), incoming: folder.join("incoming"), swept: Once::new() };
+        create_folder(&files.incoming)?;
+        Ok(files)
+    }
+
+    /// A key is its own path if no file system could confuse it with another, or lead it elsewhere.
+    fn path(&self, key: &str) -> PathBuf {
+        let is_plain = |name: &str| {
+            !name.is_empty()
+                && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'='))
+        };
+        // Only files have an extension, so no key's file is another key's folder.
+        let (stem, extension) = key.split_once('.').unwrap_or((key, ""));
+        if key.len() <= PLAIN_KEY_BYTES_MAX && stem.split('/').chain(extension.split('.')).all(is_plain) {
+            self.objects.join(key)
+        } else {
+            self.objects.join("~").join(hex::encode(Sha256::digest(key)))
+        }
+    }
+
+    /// Writes the bytes durably under a temporary name, which is deleted unless it is placed.
+    pub(super) fn stage(&self, bytes: &[u8]) -> io::Result<TempPath> {
+        self.swept.call_once(|| self.sweep());
+        let mut file = NamedTempFile::new_in(&self.incoming)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        Ok(file.into_temp_path())
+    }
+
+    /// Replaces any file of a create that never committed. The caller holds the write lock.
+    pub(super) fn place(&self, key: &str, staged: TempPath) -> io::Result<()> {
+        let path = self.path(key);
+        let folder = path.parent().unwrap_or(&self.objects);
+        create_folder(folder)?;
+        staged.persist(&path)?;
+        sync_folder(folder)
+    }
+
+    pub(super) fn read(&self, key: &str, range: Range<u64>, size: usize) -> io::Result<Option<Vec<u8>>> {
+        let Some(mut file) = unless_absent(File::open(self.path(key)))? else { return Ok(None) };
+        let range = paging::clamp(range, size);
+        let mut bytes = Vec::with_capacity(range.len());
+        file.seek(io::SeekFrom::Start(range.start as u64))?;
+        file.take(range.len() as u64).read_to_end(&mut bytes)?;
+        Ok(Some(bytes))
+    }
+
+    /// Also removes the folders that this leaves empty. The caller holds the write lock.
+    pub(super) fn remove(&self, key: &str) -> io::Result<()> {
+        let path = self.path(key);
+        unless_absent(fs::remove_file(&path))?;
+        for folder in path.ancestors().skip(1).take_while(|folder| *folder != self.objects) {
+            if fs::remove_dir(folder).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep(&self) {
+        for entry in fs::read_dir(&self.incoming).into_iter().flatten().flatten() {
+            let modified = entry.metadata().and_then(|metadata| metadata.modified());
+            if modified.is_ok_and(|modified| modified.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)) {
+                let _next_process_tries_again = fs::remove_file(entry.path());
+            }
+        }
+    }
+}
+
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Creates the folder and those above it durably, for their owner alone.
+fn create_folder(folder: &Path) -> io::Result<()> {
+    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
+    create_folder(parent)?;
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)?;
+    sync_folder(parent)
+}
+
+/// Windows cannot open a folder, and journals its entries unasked.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
