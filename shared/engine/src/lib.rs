@@ -7,6 +7,7 @@ mod host;
 mod message;
 mod objects;
 mod records;
+mod runs;
 mod tenants;
 
 use std::sync::Arc;

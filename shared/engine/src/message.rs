@@ -15,6 +15,10 @@ pub enum Message {
     Post { tenant: TenantId },
     /// Take the next steps of an uploaded import.
     Import { tenant: TenantId, import: String },
+    /// Start the tenant's periods whose time has come.
+    Schedule { tenant: TenantId },
+    /// Look for what the ledger's latest changes mean for the tenant's reports.
+    Look { tenant: TenantId },
 }
 
 impl Message {
@@ -22,15 +26,20 @@ impl Message {
         encoding::from_bytes("a message", body.as_bytes())
     }
 
-    pub fn tenant(&self) -> &TenantId {
+    /// The messages of a lane take turns by this.
+    fn group(&self) -> String {
         match self {
-            Self::Post { tenant } | Self::Import { tenant, .. } => tenant,
+            Self::Post { tenant }
+            | Self::Import { tenant, .. }
+            | Self::Schedule { tenant }
+            | Self::Look { tenant } => tenant.to_string(),
         }
     }
 
     pub fn lane(&self) -> Lane {
         match self {
             Self::Post { .. } | Self::Import { .. } => Lane::Posting,
+            Self::Schedule { .. } | Self::Look { .. } => Lane::Runs,
         }
     }
 }
@@ -42,11 +51,7 @@ impl Engine {
             let envelopes: Vec<Envelope> = messages
                 .iter()
                 .filter(|message| message.lane() == lane)
-                .map(|message| Envelope {
-                    body: encoding::to_text(message),
-                    group: message.tenant().to_string(),
-                    delay,
-                })
+                .map(|message| Envelope { body: encoding::to_text(message), group: message.group(), delay })
                 .collect();
             if !envelopes.is_empty()
                 && let Err(error) = self.storage.queue.send(lane, envelopes).await

@@ -12,6 +12,9 @@ use crate::{Engine, Message, Result, encoding};
 /// Enough to spread the index's writes, and few enough that an idle tick is cheap.
 pub(crate) const DUE_PARTITIONS: u8 = 8;
 
+/// A due time that has passed however any clock is set.
+pub(crate) const AT_ONCE: Timestamp = Timestamp::UNIX_EPOCH;
+
 /// A value that is kept as one item of the table.
 pub(crate) trait Record: Serialize + DeserializeOwned {
     fn key(&self) -> Key;
