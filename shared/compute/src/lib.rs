@@ -1,5 +1,9 @@
 //! Segments and the kernel. Everything here is synchronous, and none of it reads a clock.
 
+pub mod artifact;
 pub mod batch;
+pub mod figures;
 pub mod identity;
+pub mod kernel;
 pub mod segment;
+mod texts;

@@ -1,4 +1,4 @@
-use daybook_compute::segment::Damaged;
+use daybook_compute::{kernel, segment::Damaged};
 
 /// What the caller should do about an error. It decides retries, HTTP status and exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -49,5 +49,14 @@ impl From<Damaged> for Error {
 impl From<daybook_model::Invalid> for Error {
     fn from(error: daybook_model::Invalid) -> Self {
         Kind::Invalid.because(error)
+    }
+}
+
+impl From<kernel::Error> for Error {
+    fn from(error: kernel::Error) -> Self {
+        match error {
+            kernel::Error::Damaged(_) | kernel::Error::Staged { .. } => Kind::Damaged.because(error),
+            kernel::Error::NotNumber { .. } | kernel::Error::Overflow { .. } => Kind::Invalid.because(error),
+        }
     }
 }

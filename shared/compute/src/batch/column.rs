@@ -60,17 +60,35 @@ impl Column {
     pub fn map<T: Clone>(&self, mut read: impl FnMut(&str) -> T) -> Vec<T> {
         match self {
             Self::Coded(coded) if coded.values().len() <= coded.len() => {
-                let dictionary = coded.values().as_string::<i32>();
-                let entries: Vec<T> = dictionary.iter().map(|text| read(text.unwrap_or(""))).collect();
-                let empty = read("");
-                let entry = |code: Option<i32>| code.map_or(&empty, |code| &entries[code as usize]).clone();
-                coded.keys().iter().map(entry).collect()
+                let entries: Vec<T> = self.dictionary().into_iter().flatten().map(&mut read).collect();
+                Self::look_up(coded, &entries, read(""))
             }
             _ => {
                 let mut scratch = Scratch::default();
                 (0..self.len()).map(|row| read(self.text(row, &mut scratch))).collect()
             }
         }
+    }
+
+    /// The entries of a [`Self::Coded`] column's dictionary. Some may be in no row.
+    pub(crate) fn dictionary(&self) -> Option<impl ExactSizeIterator<Item = &str>> {
+        let Self::Coded(coded) = self else { return None };
+        Some(coded.values().as_string::<i32>().iter().map(Option::unwrap_or_default))
+    }
+
+    /// For each row, what `entries` holds for its entry in the dictionary.
+    pub(crate) fn look_up<T: Clone>(coded: &DictionaryArray<Int32Type>, entries: &[T], empty: T) -> Vec<T> {
+        let entry = |code: &i32| entries.get(*code as usize).unwrap_or(&empty).clone();
+        let mut values: Vec<T> = coded.keys().values().iter().map(entry).collect();
+        if let Some(present) = coded.keys().nulls() {
+            (!present.inner()).set_indices().for_each(|row| values[row] = empty.clone());
+        }
+        values
+    }
+
+    /// Whether some row has no value.
+    pub(crate) fn has_gaps(&self) -> bool {
+        self.as_array().null_count() > 0
     }
 
     pub fn as_array(&self) -> &dyn Array {
@@ -81,7 +99,7 @@ impl Column {
         }
     }
 
-    pub(super) fn take(&self, rows: &UInt32Array) -> Self {
+    pub(crate) fn take(&self, rows: &UInt32Array) -> Self {
         let taken =
             arrow_select::take::take(self.as_array(), rows, None).expect("the rows are in the column");
         match self {

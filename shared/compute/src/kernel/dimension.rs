@@ -1,0 +1,132 @@
+//! Turns the values of a dimension into small numbers.
+
+use std::{hash::BuildHasher, ops::Range};
+
+use arrow_array::{Array, ArrayRef};
+use daybook_model::{Calendar, PeriodKind, instant};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::{batch::Column, texts::Texts};
+
+/// The code of a missing value.
+pub(super) const MISSING: u32 = 0;
+
+/// The kind of period that a dimension such as `time.hour` stands for.
+pub(super) fn period_kind(dimension: &str) -> Option<PeriodKind> {
+    dimension.strip_prefix("time.")?.parse().ok()
+}
+
+/// A number for each row.
+pub(super) enum Codes {
+    Same(u32),
+    Each(Vec<u32>),
+}
+
+impl Codes {
+    #[inline]
+    pub fn get(&self, row: usize) -> u32 {
+        match self {
+            Self::Same(code) => *code,
+            Self::Each(codes) => codes[row],
+        }
+    }
+}
+
+/// When the rows of a batch took place, in microseconds.
+#[derive(Clone, Copy)]
+pub(super) enum Times<'a> {
+    /// So close together that this instant stands for them all.
+    Alike(i64),
+    Each(&'a [i64]),
+}
+
+impl Times<'_> {
+    pub fn map(self, mut code: impl FnMut(i64) -> u32) -> Codes {
+        match self {
+            Self::Alike(time) => Codes::Same(code(time)),
+            Self::Each(times) => Codes::Each(times.iter().map(|&time| code(time)).collect()),
+        }
+    }
+}
+
+/// The values of one dimension, numbered as they were first seen.
+pub(super) struct Dimension {
+    values: Texts,
+    index: HashTable<u32>,
+    hasher: RandomState,
+    /// The last dictionary seen, which the batches of a segment share, and its entries' codes.
+    dictionary: Option<(ArrayRef, Vec<u32>)>,
+    /// The periods seen so far in order of time, with their codes.
+    periods: Vec<(Range<i64>, u32)>,
+}
+
+impl Dimension {
+    pub fn new() -> Self {
+        let (values, index, hasher) = Default::default();
+        let mut dimension = Self { values, index, hasher, dictionary: None, periods: Vec::new() };
+        dimension.code("");
+        dimension
+    }
+
+    pub fn values(&self) -> &Texts {
+        &self.values
+    }
+
+    pub fn into_values(self) -> Texts {
+        self.values
+    }
+
+    #[inline]
+    pub fn code(&mut self, text: &str) -> u32 {
+        let value = |code: &u32| self.values.get(*code as usize);
+        let hash = |text: &str| self.hasher.hash_one(text);
+        let unused = self.values.len() as u32;
+        let entry = self.index.entry(hash(text), |code| value(code) == text, |code| hash(value(code)));
+        let code = *entry.or_insert(unused).get();
+        if code == unused {
+            self.values.push(text);
+        }
+        code
+    }
+
+    pub fn codes_of_column(&mut self, column: Option<&Column>) -> Codes {
+        let Some(column) = column else {
+            return Codes::Same(MISSING);
+        };
+        let (Column::Coded(coded), Some(entries)) = (column, column.dictionary()) else {
+            return Codes::Each(column.map(|text| self.code(text)));
+        };
+        let known =
+            self.dictionary.take().filter(|(known, _)| known.to_data().ptr_eq(&coded.values().to_data()));
+        let (dictionary, codes) =
+            known.unwrap_or_else(|| (coded.values().clone(), entries.map(|text| self.code(text)).collect()));
+        let by_row = match codes[..] {
+            [only] if !column.has_gaps() => Codes::Same(only),
+            _ => Codes::Each(Column::look_up(coded, &codes, MISSING)),
+        };
+        self.dictionary = Some((dictionary, codes));
+        by_row
+    }
+
+    /// The code of the label of each row's period.
+    pub fn codes_of_times(&mut self, times: Times, calendar: &Calendar, kind: PeriodKind) -> Codes {
+        let mut last = (0..0, MISSING);
+        times.map(|time| {
+            if !last.0.contains(&time) {
+                last = self.period_at(time, calendar, kind);
+            }
+            last.1
+        })
+    }
+
+    fn period_at(&mut self, time: i64, calendar: &Calendar, kind: PeriodKind) -> (Range<i64>, u32) {
+        let place = self.periods.partition_point(|(window, _)| window.end <= time);
+        if self.periods.get(place).is_none_or(|(window, _)| time < window.start) {
+            let period = calendar.period_of(kind, instant(time));
+            let code = self.code(&period.to_string());
+            self.periods.insert(place, (calendar.window(&period).microseconds(), code));
+        }
+        self.periods[place].clone()
+    }
+}

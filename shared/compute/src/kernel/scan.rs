@@ -1,0 +1,179 @@
+use std::sync::Arc;
+
+use arrow_array::UInt32Array;
+
+use super::{
+    Partial, Question, Result,
+    dimension::{Codes, MISSING, Times, period_kind},
+    distinct::{self, PARTITIONS, Sorter, Values},
+    partial::{Checked, Head, State},
+    selection::{Rows, Selectors},
+};
+use crate::{batch::Batch, segment::SegmentData};
+
+/// The lag of a row that lies in none of the windows.
+const NO_WINDOW: u32 = u32::MAX;
+
+/// Answers a question for the events that it is given. The same events in the same order give the
+/// same bytes.
+pub struct Scan {
+    question: Arc<Question>,
+    selectors: Selectors,
+    state: State,
+    /// For each measure, its distinct values if it needs them.
+    values: Vec<Option<Values>>,
+    sorter: Sorter,
+}
+
+impl Scan {
+    pub fn new(question: Arc<Question>) -> Self {
+        let values = question.measures().map(|(_, measure)| distinct::field(measure).map(|_| Values::new()));
+        let (selectors, state, values) = (Selectors::new(&question), State::new(&question), values.collect());
+        Self { question, selectors, state, values, sorter: Sorter::default() }
+    }
+
+    /// Adds a segment that was read with at least [`Question::columns`].
+    pub fn add_segment(&mut self, data: &SegmentData) -> Result<()> {
+        let span = data.segment().span;
+        let needs_times = self.question.needs_times(&span);
+        for batch in data.batches()? {
+            let batch = batch?;
+            match needs_times {
+                true => self.add_batch(&batch)?,
+                false => self.add(&batch, Times::Alike(span.start.as_microsecond()))?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_batch(&mut self, batch: &Batch) -> Result<()> {
+        assert_eq!(batch.times().len(), batch.rows(), "the batch was read with its times");
+        self.add(batch, Times::Each(batch.times()))
+    }
+
+    /// Adds the result of another scan for the same question.
+    pub fn add_partial(&mut self, partial: &Partial) -> Result<()> {
+        let rest = self.state.add_head(&self.question, &partial.summary, partial.head())?;
+        if self.values.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let all = partial.part(rest.range(0..PARTITIONS));
+        for partition in 0..PARTITIONS {
+            let mut bytes = rest.verified(all, 0, partition)?;
+            for values in self.values.iter_mut().flatten() {
+                let members = values.members(partition);
+                bytes = members.read(bytes, &rest.groups);
+                members.tidy(&mut self.sorter);
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, batch: &Batch, times: Times) -> Result<()> {
+        let lags = self.lags(times);
+        let inside = match &lags {
+            Codes::Same(lag) => usize::from(*lag == 0) * batch.rows(),
+            Codes::Each(lags) => lags.iter().filter(|&&lag| lag == 0).count(),
+        };
+        self.state.inside += inside as u64;
+        self.state.outside += (batch.rows() - inside) as u64;
+
+        let selected = self.selectors.select(batch, Some(&lags));
+        if selected.any.count(batch) == 0 {
+            return Ok(());
+        }
+        let groups = assign(&self.question, &mut self.state, batch, times, &lags, &selected.any);
+        let states = self.state.tallies.iter_mut().zip(&mut self.values);
+        for (((metric, measure), rows), (tally, values)) in
+            self.question.measures().zip(selected.by_measure()).zip(states)
+        {
+            tally.add(metric, measure, batch, rows, &groups)?;
+            if let (Some(values), Some(column)) =
+                (values, distinct::field(measure).and_then(|field| batch.column(field)))
+            {
+                values.add(column, rows, &groups, &mut self.sorter);
+            }
+        }
+        Ok(())
+    }
+
+    /// The lag of the window in which each row lies.
+    fn lags(&self, times: Times) -> Codes {
+        let windows: Vec<_> =
+            self.question.windows.iter().map(|(&lag, window)| (lag, window.microseconds())).collect();
+        let lag = |time| {
+            windows.iter().find(|(_, window)| window.contains(&time)).map_or(NO_WINDOW, |found| found.0)
+        };
+        match times.map(lag) {
+            Codes::Each(lags) if lags.iter().min() == lags.iter().max() => {
+                Codes::Same(lags.first().copied().unwrap_or(0))
+            }
+            lags => lags,
+        }
+    }
+
+    pub fn finish(mut self) -> Partial {
+        let count = if self.values.iter().any(Option::is_some) { PARTITIONS } else { 0 };
+        let write = |partition| {
+            let mut bytes = Vec::new();
+            for values in self.values.iter_mut().flatten() {
+                values.write(partition, &mut self.sorter, &mut bytes);
+            }
+            bytes
+        };
+        let written: Vec<Vec<u8>> = (0..count).map(write).collect();
+        let partitions = written.iter().map(|bytes| Checked::of(bytes)).collect();
+        let State { inside, outside, groups, tallies, .. } = self.state;
+        let (values, keys) = groups.into_parts();
+        Partial::new(&Head { inside, outside, values, keys, tallies, partitions }, &written)
+    }
+}
+
+/// A group for each row of the batch, which means something only for `rows`. No other row makes a
+/// group, so the figures have a row only where some metric took an event.
+fn assign(
+    question: &Question,
+    state: &mut State,
+    batch: &Batch,
+    times: Times,
+    lags: &Codes,
+    rows: &Rows,
+) -> Vec<u32> {
+    let only = match rows {
+        Rows::All => None,
+        Rows::Only(rows) => Some(UInt32Array::from(rows.clone())),
+    };
+    let places = || only.iter().flat_map(|rows| rows.values().iter().map(|&row| row as usize));
+    let taken_times: Vec<i64>;
+    let times = match times {
+        Times::Each(times) if only.is_some() => {
+            taken_times = places().map(|row| times[row]).collect();
+            Times::Each(&taken_times)
+        }
+        times => times,
+    };
+
+    let known: Vec<(u32, u32)> =
+        question.windows.keys().map(|&lag| (lag, state.groups.lag_code(lag))).collect();
+    let lag_code = |lag: u32| known.iter().find(|known| known.0 == lag).map_or(MISSING, |known| known.1);
+    let mut codes = vec![match lags {
+        Codes::Same(lag) => Codes::Same(lag_code(*lag)),
+        Codes::Each(lags) if only.is_some() => Codes::Each(places().map(|row| lag_code(lags[row])).collect()),
+        Codes::Each(lags) => Codes::Each(lags.iter().map(|&lag| lag_code(lag)).collect()),
+    }];
+    for (name, dimension) in question.dimensions().zip(&mut state.groups.dimensions[1..]) {
+        codes.push(match (period_kind(name), batch.column(name), &only) {
+            (Some(kind), ..) => dimension.codes_of_times(times, &question.calendar, kind),
+            (None, Some(column), Some(rows)) => dimension.codes_of_column(Some(&column.take(rows))),
+            (None, column, _) => dimension.codes_of_column(column),
+        });
+    }
+    let groups = state.groups.assign(rows.count(batch), &codes);
+    state.grow();
+    if only.is_none() {
+        return groups;
+    }
+    let mut spread = vec![0; batch.rows()];
+    places().zip(groups).for_each(|(row, group)| spread[row] = group);
+    spread
+}
