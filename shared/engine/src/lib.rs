@@ -1,5 +1,6 @@
 //! The one engine behind every function and command: journal, posting, runs and publication.
 
+pub mod access;
 mod encoding;
 mod error;
 mod groups;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use daybook_storage::Storage;
 use jiff::Timestamp;
 
+pub use access::{Actor, Caller, Grant, NewKey};
 pub use error::{Error, Kind, Result};
 pub use host::{Host, Processors, Random};
 pub use message::Message;
