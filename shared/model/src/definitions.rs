@@ -1,13 +1,19 @@
 //! Metrics, reports and rankings: what users define, apart from any tenant or storage.
 
 mod catalogue;
+mod check;
+mod entry;
 mod expression;
+mod file;
 mod filter;
 mod metric;
 mod subject;
 
 pub use catalogue::{Catalogue, NumericFields};
+pub use check::Fault;
+pub use entry::{Entry, EntryKey, EntryKind};
 pub use expression::{Expression, Operator};
+pub use file::{DefinitionFile, TenantEntry};
 pub use filter::{Condition, Filter};
 pub use metric::{Aggregate, Measure, Metric, Rule};
 pub use subject::{Definition, Ranking, Report, Subject, change_column};

@@ -2,16 +2,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Definition, Invalid, Measure, Metric, Subject, unknown};
+use crate::{Definition, Invalid, Mapping, Measure, Metric, Subject, event, unknown};
 
 /// How many formulas may be built one on another.
 const FORMULA_DEPTH_MAX: usize = 32;
 
-/// Metrics, reports and rankings, in the order in which they were declared.
+/// Metrics, reports and rankings in the order in which they were declared, and mappings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalogue {
     pub metrics: Vec<Metric>,
     pub subjects: Vec<Subject>,
+    pub mappings: BTreeMap<String, Mapping>,
 }
 
 impl Catalogue {
@@ -23,6 +24,10 @@ impl Catalogue {
     pub fn subject(&self, name: &str) -> Result<&Subject, Invalid> {
         let found = self.subjects.iter().find(|subject| subject.name() == name);
         found.ok_or_else(|| unknown("report", name, self.subjects.iter().map(Subject::name)))
+    }
+
+    pub fn mapping(&self, name: &str) -> Result<&Mapping, Invalid> {
+        self.mappings.get(name).ok_or_else(|| unknown("mapping", name, self.mappings.keys()))
     }
 
     /// These metrics and all that their formulas need, each after those that it names.
@@ -49,7 +54,7 @@ impl Catalogue {
         let mut fields = BTreeMap::<String, Vec<Measure>>::new();
         for (_, measure) in self.measures() {
             for field in measure.numeric_fields() {
-                fields.entry(field.to_owned()).or_default().push(measure.clone());
+                fields.entry(event::field_name(field).into()).or_default().push(measure.clone());
             }
         }
         NumericFields(fields)
@@ -96,15 +101,16 @@ pub struct NumericFields(BTreeMap<String, Vec<Measure>>);
 
 impl NumericFields {
     pub fn contains(&self, field: &str) -> bool {
-        self.0.contains_key(field)
+        self.0.contains_key(&*event::field_name(field))
     }
 
+    /// Their names as they are stored.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
 
     /// The measures that add or compare the field.
     pub fn measures(&self, field: &str) -> &[Measure] {
-        self.0.get(field).map_or(&[], Vec::as_slice)
+        self.0.get(&*event::field_name(field)).map_or(&[], Vec::as_slice)
     }
 }

@@ -30,7 +30,9 @@ impl Filter {
 
 impl From<BTreeMap<String, Condition>> for Filter {
     fn from(mut conditions: BTreeMap<String, Condition>) -> Self {
-        if let Some(Condition { values, .. }) = conditions.get_mut(event::CURRENCY) {
+        let on_currency =
+            conditions.iter_mut().filter(|(field, _)| event::field_name(field) == event::CURRENCY);
+        for (_, Condition { values, .. }) in on_currency {
             *values = values.iter().map(|code| code.to_uppercase()).collect();
         }
         Self(conditions)

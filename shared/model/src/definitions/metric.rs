@@ -23,7 +23,7 @@ pub enum Rule {
 /// An aggregate over some of the events.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Measure {
-    /// Event types. None means every type.
+    /// Event types. An empty list takes every type.
     pub events: Vec<String>,
     pub filter: Filter,
     pub aggregate: Aggregate,
@@ -100,6 +100,19 @@ impl Measure {
 }
 
 impl Aggregate {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Count(_) => "count",
+            Self::Sum(_) => "sum",
+            Self::Min(_) => "min",
+            Self::Max(_) => "max",
+            Self::Average(_) => "average",
+            Self::Latest(_) => "latest",
+            Self::Distinct(_) => "distinct",
+            Self::Retained { .. } => "retained",
+        }
+    }
+
     /// The number that it takes from each event, unless it only counts.
     pub fn expression(&self) -> Option<&Expression> {
         match self {
