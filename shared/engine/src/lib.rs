@@ -1,6 +1,7 @@
 //! The one engine behind every function and command: journal, posting, runs and publication.
 
 pub mod access;
+mod definitions;
 mod encoding;
 mod error;
 mod groups;
@@ -17,6 +18,7 @@ use daybook_storage::Storage;
 use jiff::Timestamp;
 
 pub use access::{Actor, Caller, Grant, NewKey};
+pub use definitions::{Applied, ApplyOptions, Current, DefinitionAction, DefinitionChange, Scope};
 pub use error::{Error, Kind, Result};
 pub use host::{Host, Processors, Random};
 pub use message::Message;

@@ -19,6 +19,8 @@ pub enum Message {
     Schedule { tenant: TenantId },
     /// Look for what the ledger's latest changes mean for the tenant's reports.
     Look { tenant: TenantId },
+    /// Tell the scheduler of a change to a group's definitions, member by member.
+    Spread { group: String },
 }
 
 impl Message {
@@ -33,13 +35,14 @@ impl Message {
             | Self::Import { tenant, .. }
             | Self::Schedule { tenant }
             | Self::Look { tenant } => tenant.to_string(),
+            Self::Spread { .. } => "groups".to_owned(),
         }
     }
 
     pub fn lane(&self) -> Lane {
         match self {
             Self::Post { .. } | Self::Import { .. } => Lane::Posting,
-            Self::Schedule { .. } | Self::Look { .. } => Lane::Runs,
+            Self::Schedule { .. } | Self::Look { .. } | Self::Spread { .. } => Lane::Runs,
         }
     }
 }

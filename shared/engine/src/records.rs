@@ -85,6 +85,11 @@ impl Transaction {
         self.actions.push(Action::Check(was.key(), Condition::Tagged(was.tag)));
     }
 
+    /// Requires that there is still no such item.
+    pub(crate) fn check_absent(&mut self, key: Key) {
+        self.actions.push(Action::Check(key, Condition::Absent));
+    }
+
     pub(crate) fn delete<R: Record>(&mut self, was: &Stored<R>) {
         self.actions.push(Action::Delete(was.key(), Condition::Tagged(was.tag)));
     }

@@ -140,7 +140,7 @@ impl Engine {
         self.read_page(&Query { partition: DIRECTORY.to_owned(), after, limit, ..Query::default() }).await
     }
 
-    async fn tenants_by_id(&self, ids: Vec<TenantId>) -> Result<Vec<Stored<Tenant>>> {
+    pub(crate) async fn tenants_by_id(&self, ids: Vec<TenantId>) -> Result<Vec<Stored<Tenant>>> {
         let reads: Vec<_> = ids.iter().map(|id| self.tenant_by_id(id)).collect();
         let found: Vec<_> = stream::iter(reads).buffered(REQUESTS_AT_ONCE).try_collect().await?;
         Ok(found.into_iter().flatten().collect())
@@ -165,7 +165,7 @@ impl Engine {
             let mut transaction = self.transaction();
             self.put_tenant(&tenant, None, &mut transaction);
             if let Some(group) = &tenant.group {
-                transaction.put(&Member::new(group, &tenant), None);
+                transaction.put(&Member::new(group, &tenant, false), None);
             }
             let stored = transaction.stored(tenant);
             match self.commit(transaction).await? {
@@ -200,6 +200,7 @@ impl Engine {
         if was.is_none() {
             transaction.put(&Listing { name: tenant.name.clone(), id: tenant.id.clone() }, None);
         }
+        self.reschedule(tenant, transaction);
     }
 
     /// Its runs stop at their next step. What it has published stays readable.
@@ -256,7 +257,8 @@ impl Engine {
             return Ok(tenant.calendar.clone());
         }
         let soon = self.now().checked_add(CALENDAR_NOTICE).unwrap_or(Timestamp::MAX);
-        Ok(tenant.calendar.changed(convention.clone(), soon)?)
+        let planned = self.planned_until(&tenant.id).await?;
+        Ok(tenant.calendar.changed(convention.clone(), planned.map_or(soon, |planned| planned.max(soon)))?)
     }
 }
 

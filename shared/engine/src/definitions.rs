@@ -1,0 +1,124 @@
+//! A tenant's definitions: its group's, which are stored once, and its own.
+//!
+//! Each change adds one immutable item that holds the owner's whole catalogue. So a change is atomic
+//! however much it touches, and two changes race for the same next number.
+//!
+//! A tenant sees one series of version numbers for a report, even if the report passes between the
+//! tenant and its group: each number counts the versions that both have made so far.
+
+mod apply;
+mod changes;
+mod plan;
+mod version;
+
+use daybook_model::{Catalogue, Definition, quoted};
+use jiff::Timestamp;
+
+pub use apply::{ApplyOptions, Scope};
+pub use changes::{Applied, DefinitionAction, DefinitionChange};
+use version::{CatalogueVersion, Owner};
+
+use crate::{Engine, Kind, Result, Tenant};
+
+/// A report or ranking that a tenant has now.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Current {
+    pub definition: Definition,
+    /// When the tenant got the report, or the report got its present kind of period.
+    pub got_at: Timestamp,
+}
+
+/// The latest catalogues of a tenant and of its group.
+struct Catalogues {
+    own: CatalogueVersion,
+    shared: CatalogueVersion,
+}
+
+impl Catalogues {
+    fn effective(&self) -> Catalogue {
+        effective(&self.own.catalogue, &self.shared.catalogue)
+    }
+
+    /// The tenant's number for a version that its group made after all of the tenant's own.
+    fn renumbered(&self, mut shared: Definition) -> Definition {
+        shared.version += self.own.history(shared.name()).count;
+        shared
+    }
+
+    fn got_shared_at(&self, report: &str, joined_at: Timestamp) -> Timestamp {
+        let (own, shared) = (self.own.history(report), self.shared.history(report));
+        let never_lacked_it = own.handed_over_at.is_some_and(|at| at >= shared.got_at);
+        if never_lacked_it { own.got_at } else { shared.got_at.max(joined_at) }
+    }
+}
+
+/// The group's entries, then the tenant's. They share a name only while the group takes one over.
+fn effective(own: &Catalogue, shared: &Catalogue) -> Catalogue {
+    shared.updated_with(&own.without(shared))
+}
+
+impl Engine {
+    pub async fn catalogue(&self, tenant: &Tenant) -> Result<Catalogue> {
+        Ok(self.catalogues(tenant).await?.effective())
+    }
+
+    /// Every report and ranking that the tenant has now, in the order of its catalogue.
+    pub async fn definitions(&self, tenant: &Tenant) -> Result<Vec<Current>> {
+        let both = self.catalogues(tenant).await?;
+        let shared = both.shared.definitions()?.into_iter().map(|definition| Current {
+            got_at: both.got_shared_at(definition.name(), tenant.joined_at),
+            definition: both.renumbered(definition),
+        });
+        let own = both.own.definitions()?.into_iter().filter(|own| !both.shared.has(own.name()));
+        let own =
+            own.map(|definition| Current { got_at: both.own.history(definition.name()).got_at, definition });
+        Ok(shared.chain(own).collect())
+    }
+
+    /// One version of a report, by default the current one. Numbered versions outlive `--prune`.
+    pub async fn definition(
+        &self,
+        tenant: &Tenant,
+        report: &str,
+        version: Option<u32>,
+    ) -> Result<Definition> {
+        let both = self.catalogues(tenant).await?;
+        let own = both.own.history(report);
+        let latest = both.shared.history(report).count + own.count;
+        let Some(version) = version.filter(|_| latest > 0) else {
+            if both.shared.has(report) {
+                return Ok(both.renumbered(both.shared.definition(report)?));
+            }
+            both.effective().subject(report).map_err(|unknown| Kind::NotFound.because(unknown))?;
+            return both.own.definition(report);
+        };
+        if !(1..=latest).contains(&version) {
+            let problem =
+                format!("report {} has definitions 1 to {latest}, and no {version}", quoted(report));
+            return Err(Kind::NotFound.because(problem));
+        }
+        let mut own_before = own.count;
+        if version <= own.version {
+            let found = self.catalogue_reaching(both.own, report, version).await?;
+            if found.history(report).version == version {
+                return found.definition(report);
+            }
+            own_before = found.history(report).count - 1;
+        }
+        let found = self.catalogue_reaching(both.shared, report, version - own_before).await?;
+        Ok(Definition { version, ..found.definition(report)? })
+    }
+
+    async fn catalogues(&self, tenant: &Tenant) -> Result<Catalogues> {
+        let own = self.latest_catalogue(Owner::Tenant(tenant.id.clone()));
+        let (own, shared) = futures_util::future::try_join(own, self.group_catalogue(tenant)).await?;
+        Ok(Catalogues { own, shared })
+    }
+
+    async fn group_catalogue(&self, tenant: &Tenant) -> Result<CatalogueVersion> {
+        match &tenant.group {
+            Some(group) => self.latest_catalogue(Owner::Group(group.clone())).await,
+            None => Ok(CatalogueVersion::empty(Owner::Group(String::new()))),
+        }
+    }
+}
