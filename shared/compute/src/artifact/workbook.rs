@@ -171,3 +171,34 @@ impl io::Write for SharedFile {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use calamine::{Reader, Xlsx};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn rows_that_do_not_fit_continue_on_another_sheet() {
+        let rows: Vec<_> = (0..7).map(|number| json!({"sku": format!("s{number}"), "orders": "1"})).collect();
+        let document = json!({
+            "tenant": "acme", "report": "sales", "period": "2026-06-11", "revision": 1, "run": "run",
+            "window": {"start": "2026-06-11T00:00Z", "end": "2026-06-12T00:00Z", "timezone": "UTC"},
+            "definition_version": 1, "watermark": 1, "events": 7, "digest": "", "completeness": "sealed",
+            "columns": [{"key": "sku", "role": "dimension"}, {"key": "orders", "role": "metric"}],
+            "rows": rows, "totals": [{"orders": "7"}],
+        });
+        let file = write(&serde_json::from_value(document).unwrap(), 4).unwrap();
+        let sheets = Xlsx::new(io::Cursor::new(file)).unwrap().worksheets();
+        let first_cells = sheets.iter().map(|(name, sheet)| {
+            let cells: Vec<_> =
+                sheet.rows().skip(HEADINGS_ROW as usize).map(|row| row[0].to_string()).collect();
+            format!("{name}: {}", cells.join(" "))
+        });
+        assert_eq!(
+            Vec::from_iter(first_cells),
+            ["Report: sku s0 s1 s2 s3", "Report, part 2: sku s4 s5 s6 Total"]
+        );
+    }
+}

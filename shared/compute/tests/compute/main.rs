@@ -1,0 +1,6 @@
+mod artifacts;
+mod cases;
+mod partials;
+mod properties;
+mod segments;
+mod support;
