@@ -59,7 +59,7 @@ pub enum Error {
     /// The request is past a limit or malformed, and had no effect.
     #[error("storage refused the request: {0}")]
     Invalid(String),
-    /// Throttling or conflicts outlasted the retries. The request had no effect.
+    /// Throttling or conflicts outlasted the retries. One of the earlier tries may have taken effect.
     #[error("storage is busy: {0}")]
     Busy(String),
     /// A write that fails this way may have taken effect, or may still do so.
