@@ -95,15 +95,19 @@ impl Calendar {
             return Err(Invalid(format!("a tenant's calendar can change at most {CHANGES_MAX} times")));
         }
         let mut day = calendar.day_of(fixed_until);
-        let hour = calendar.window(&calendar.period_of(PeriodKind::Hour, fixed_until));
-        let mut from = if hour.start == fixed_until { hour.start } else { hour.end };
+        let mut from = calendar.full_hour_from(fixed_until);
         if start_by(&to, add_days(day, 1)) <= from {
             day = add_days(day, 1);
-            from = calendar.day_start(day);
+            from = calendar.full_hour_from(calendar.day_start(day)).max(from);
         }
         let day_start = calendar.day_start(day);
         calendar.changes.push(Change { day, day_start, from, convention: to });
         Ok(calendar)
+    }
+
+    fn full_hour_from(&self, instant: Timestamp) -> Timestamp {
+        let hour = self.window(&self.period_of(PeriodKind::Hour, instant));
+        if hour.start == instant { hour.start } else { hour.end }
     }
 
     pub fn day_start(&self, day: Date) -> Timestamp {

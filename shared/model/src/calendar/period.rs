@@ -55,8 +55,10 @@ impl PeriodKind {
 impl FromStr for PeriodKind {
     type Err = Invalid;
 
+    /// Also takes `daily`, `monthly` and the like.
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        choose("period", text, &KINDS)
+        let noun = text.replace("daily", "day");
+        choose("period", noun.trim_end_matches("ly"), &KINDS).or_else(|_| choose("period", text, &KINDS))
     }
 }
 

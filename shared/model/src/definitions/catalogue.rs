@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ impl Catalogue {
     /// These metrics and all that their formulas need, each after those that it names.
     pub fn metrics_for(&self, names: &[String]) -> Result<Vec<Metric>, Invalid> {
         let mut walk = Walk::new(self);
-        names.iter().try_for_each(|name| walk.visit(name))?;
+        names.iter().try_for_each(|name| walk.visit(name).map(drop))?;
         Ok(walk.ordered.into_iter().cloned().collect())
     }
 
@@ -65,33 +65,38 @@ impl Catalogue {
 pub(super) struct Walk<'a> {
     catalogue: &'a Catalogue,
     path: Vec<&'a str>,
-    done: BTreeSet<&'a str>,
+    depths: BTreeMap<&'a str, usize>,
     ordered: Vec<&'a Metric>,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn new(catalogue: &'a Catalogue) -> Self {
-        Self { catalogue, path: Vec::new(), done: BTreeSet::new(), ordered: Vec::new() }
+        Self { catalogue, path: Vec::new(), depths: BTreeMap::new(), ordered: Vec::new() }
     }
 
-    pub(super) fn visit(&mut self, name: &str) -> Result<(), Invalid> {
-        if self.done.contains(name) {
-            return Ok(());
+    /// Returns how many formulas deep the metric is.
+    pub(super) fn visit(&mut self, name: &str) -> Result<usize, Invalid> {
+        let known_depth = self.depths.get(name).copied();
+        if self.path.len() + known_depth.unwrap_or(0) > FORMULA_DEPTH_MAX {
+            return Err(Invalid(format!("formulas are built more than {FORMULA_DEPTH_MAX} deep")));
+        }
+        if let Some(depth) = known_depth {
+            return Ok(depth);
         }
         if let Some(start) = self.path.iter().position(|visited| *visited == name) {
             let circle = self.path[start..].join(" → ");
             return Err(Invalid(format!("a formula cannot depend on itself: {circle} → {name}")));
         }
-        if self.path.len() > FORMULA_DEPTH_MAX {
-            return Err(Invalid(format!("formulas are built more than {FORMULA_DEPTH_MAX} deep")));
-        }
         let metric = self.catalogue.metric(name)?;
         self.path.push(&metric.name);
-        metric.needs().into_iter().try_for_each(|needed| self.visit(needed))?;
+        let mut depth = 0;
+        for needed in metric.needs() {
+            depth = depth.max(self.visit(needed)? + 1);
+        }
         self.path.pop();
-        self.done.insert(&metric.name);
+        self.depths.insert(&metric.name, depth);
         self.ordered.push(metric);
-        Ok(())
+        Ok(depth)
     }
 }
 
