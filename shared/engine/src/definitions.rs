@@ -9,6 +9,8 @@
 mod apply;
 mod changes;
 mod plan;
+#[cfg(test)]
+mod tests;
 mod version;
 
 use daybook_model::{Catalogue, Definition, quoted};
