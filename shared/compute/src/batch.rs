@@ -3,10 +3,11 @@
 mod builder;
 mod column;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use arrow_array::UInt32Array;
-use daybook_model::{Window, event};
+use arrow_array::{Array, UInt32Array};
+use daybook_model::{Calendar, Window, event, instant};
+use jiff::civil::Date;
 
 pub use builder::ColumnBuilder;
 pub use column::{Column, Scratch};
@@ -55,6 +56,14 @@ impl Batch {
             .map_or_else(String::new, |column| column.text(row, &mut Scratch::default()).to_owned())
     }
 
+    /// Applies `read` to each row's value of one field, as [`Column::map`] does.
+    pub fn map<T: Clone>(&self, name: &str, mut read: impl FnMut(&str) -> T) -> Vec<T> {
+        match self.column(name) {
+            Some(column) => column.map(read),
+            None => vec![read(""); self.rows],
+        }
+    }
+
     /// Each row's time, or nothing if the batch was read without that column.
     pub fn times(&self) -> &[i64] {
         match self.column(event::TIME) {
@@ -76,7 +85,59 @@ impl Batch {
         Self { rows: rows.len(), columns: columns.collect() }
     }
 
+    /// The rows of all the batches, in order, with each column in its most compact form.
+    pub fn concat(batches: &[Self]) -> Self {
+        let mut all = Self::new(batches.iter().map(Self::rows).sum());
+        let names: BTreeSet<&String> = batches.iter().flat_map(|batch| batch.columns.keys()).collect();
+        let mut scratch = Scratch::default();
+        for name in names {
+            if name == event::TIME {
+                all.set(name, Column::integers(batches.iter().flat_map(Self::times).copied().collect()));
+                continue;
+            }
+            let mut builder = ColumnBuilder::with_capacity(all.rows);
+            for batch in batches {
+                let column = batch.column(name);
+                (0..batch.rows)
+                    .for_each(|row| builder.push(column.map_or("", |column| column.text(row, &mut scratch))));
+            }
+            all.set(name, builder.finish());
+        }
+        all
+    }
+
+    /// The rows of each business day.
+    pub fn by_day(self, calendar: &Calendar) -> Vec<(Date, Self)> {
+        let mut days = BTreeMap::<i64, (i64, Date, Vec<u32>)>::new();
+        let mut times = (0..).zip(self.times()).peekable();
+        while let Some(&(_, &time)) = times.peek() {
+            let known = days.range(..=time).next_back().filter(|(_, (end, ..))| time < *end);
+            let start = known.map(|(start, _)| *start).unwrap_or_else(|| {
+                let date = calendar.day_of(instant(time));
+                let window = calendar.day_window(date).microseconds();
+                days.insert(window.start.min(time), (window.end.max(time + 1), date, Vec::new()));
+                window.start.min(time)
+            });
+            let (end, _, rows) = days.get_mut(&start).expect("the day was just found");
+            while let Some((row, _)) = times.next_if(|(_, time)| (start..*end).contains(time)) {
+                rows.push(row);
+            }
+        }
+        match days.first_key_value() {
+            Some((_, (_, date, _))) if days.len() == 1 => vec![(*date, self)],
+            _ => days.into_values().map(|(_, date, rows)| (date, self.take(rows))).collect(),
+        }
+    }
+
+    /// About how much memory the rows take. Dictionaries, which batches share, are left out.
     pub fn memory_bytes(&self) -> usize {
-        self.columns.values().map(|column| column.as_array().get_array_memory_size()).sum()
+        let column_bytes = |column: &Column| match column {
+            Column::Coded(coded) => coded.keys().get_array_memory_size(),
+            _ => column.as_array().get_array_memory_size(),
+        };
+        self.columns
+            .iter()
+            .map(|(name, column)| name.len() + size_of::<Column>() + column_bytes(column))
+            .sum()
     }
 }

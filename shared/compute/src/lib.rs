@@ -5,5 +5,6 @@ pub mod batch;
 pub mod figures;
 pub mod identity;
 pub mod kernel;
+pub mod posting;
 pub mod segment;
 mod texts;

@@ -1,0 +1,136 @@
+//! Carrying out fates on the rows of one segment.
+
+use std::collections::BTreeMap;
+
+use daybook_model::{Window, event};
+
+use super::{Fate, Mark, Place, Stamp};
+use crate::{
+    batch::{Batch, Column, ColumnBuilder, Scratch},
+    identity::{numbered_id, split_derived_id},
+    segment::{Damaged, SegmentData},
+};
+
+/// Zones and most day starts fall on a quarter of an hour.
+const SLOT_MICROSECONDS: i64 = 15 * 60 * 1_000_000;
+
+/// What happens to each row of one segment.
+#[derive(Debug, Clone)]
+pub struct Fates {
+    rows: Vec<Option<Fate>>,
+    ordinals: BTreeMap<u32, u32>,
+}
+
+/// The rows that take a segment's place, or join it if it is retired.
+#[derive(Default)]
+pub struct Rewritten {
+    pub live: Vec<Batch>,
+    pub retired: Vec<Batch>,
+    /// Where rows went live or ceased to be.
+    pub changed: Vec<Window>,
+}
+
+impl Fates {
+    pub fn of(rows: u64) -> Self {
+        Self { rows: vec![None; rows as usize], ordinals: BTreeMap::new() }
+    }
+
+    pub fn set(&mut self, row: u32, fate: Fate) {
+        self.rows[row as usize] = Some(fate);
+    }
+
+    pub fn renumber(&mut self, row: u32, ordinal: u32) {
+        self.ordinals.insert(row, ordinal);
+    }
+
+    pub fn drop_every_row(&self) -> bool {
+        self.rows.iter().all(|fate| *fate == Some(Fate::Drop))
+    }
+
+    /// Removal marks get `stamp`.
+    pub fn apply(&self, data: &SegmentData, place: Place, stamp: Stamp) -> Result<Rewritten, Damaged> {
+        let mut rewritten = Rewritten::default();
+        let mut changed_times = Vec::new();
+        let mut first = 0;
+        for batch in data.batches()? {
+            let batch = self.renumbered(batch?, first);
+            let fates = &self.rows[first as usize..][..batch.rows()];
+            first += batch.rows() as u32;
+            let rows = |wanted: &[Option<Fate>]| {
+                batch.take((0..).zip(fates).filter(|(_, fate)| wanted.contains(fate)).map(|(row, _)| row))
+            };
+
+            let live = rows(if place == Place::Retired { &[Some(Fate::Revive)] } else { &[None] });
+            let retired = rows(&[Some(Fate::Retire), Some(Fate::Remove)]);
+            changed_times.extend(if place == Place::Live { retired.times() } else { live.times() });
+            rewritten.live.push(live);
+            rewritten.retired.extend([retired, removal_marks(&rows(&[Some(Fate::Remove)]), stamp)]);
+        }
+        rewritten.changed = busy_spans(changed_times);
+        Ok(rewritten)
+    }
+
+    fn renumbered(&self, mut batch: Batch, first: u32) -> Batch {
+        if self.ordinals.range(first..first + batch.rows() as u32).next().is_some() {
+            renumber(&mut batch, |row, _| self.ordinals.get(&(first + row)).copied());
+        }
+        batch
+    }
+}
+
+/// A mark has its row's version, so that only the stamps decide between them.
+fn removal_marks(rows: &Batch, stamp: Stamp) -> Batch {
+    let mut marks = Batch::new(rows.rows());
+    let kept = [event::FEED, event::TYPE, event::ID, event::TIME, event::VERSION];
+    for (name, column) in rows.columns().filter(|(name, _)| kept.contains(name)) {
+        marks.set(name, column.clone());
+    }
+    marks.set(event::MARK, Column::constant(Mark::Removal.name(), rows.rows()));
+    marks.set(event::STAMP, Column::constant(&stamp.to_string(), rows.rows()));
+    marks
+}
+
+/// Numbers the derived ids of equal rows, in order. Says whether there are any derived ids.
+pub fn number_equal_rows(batches: &mut [Batch]) -> bool {
+    let mut seen = foldhash::HashMap::<u128, u32>::default();
+    let is_derived = |id: &str| split_derived_id(id).is_some();
+    for batch in batches.iter_mut().filter(|batch| batch.map(event::ID, is_derived).contains(&true)) {
+        let hashes = |name| batch.map(name, |text| xxhash_rust::xxh3::xxh3_64(text.as_bytes()));
+        let (feeds, types) = (hashes(event::FEED), hashes(event::TYPE));
+        renumber(batch, |row, stem| {
+            let seed = feeds[row as usize].rotate_left(1) ^ types[row as usize];
+            let count = seen.entry(xxhash_rust::xxh3::xxh3_128_with_seed(stem.as_bytes(), seed)).or_default();
+            Some(std::mem::replace(count, *count + 1))
+        });
+    }
+    !seen.is_empty()
+}
+
+/// Gives each derived id the ordinal, if any, that `ordinal` has for its row and stem.
+fn renumber(batch: &mut Batch, mut ordinal: impl FnMut(u32, &str) -> Option<u32>) {
+    let Some(ids) = batch.column(event::ID) else { return };
+    let (mut numbered, mut scratch) = (ColumnBuilder::for_unique_values(batch.rows()), Scratch::default());
+    for row in 0..batch.rows() {
+        let id = ids.text(row, &mut scratch);
+        match split_derived_id(id)
+            .and_then(|(stem, was)| Some((stem, ordinal(row as u32, stem).filter(|&now| now != was)?)))
+        {
+            Some((stem, ordinal)) => numbered.push(&numbered_id(stem, ordinal)),
+            None => numbered.push(id),
+        }
+    }
+    batch.set(event::ID, numbered.finish());
+}
+
+/// Windows that hold all of the times, and no quarter of an hour without one.
+pub fn busy_spans(times: impl IntoIterator<Item = i64>) -> Vec<Window> {
+    let mut slots = foldhash::HashMap::<i64, (i64, i64)>::default();
+    for time in times {
+        let (first, last) = slots.entry(time.div_euclid(SLOT_MICROSECONDS)).or_insert((time, time));
+        (*first, *last) = (time.min(*first), time.max(*last));
+    }
+    let mut slots: Vec<_> = slots.into_iter().collect();
+    slots.sort_unstable();
+    let runs = slots.chunk_by(|(earlier, _), (later, _)| earlier + 1 == *later);
+    runs.map(|run| Window::spanning(run[0].1.0, run[run.len() - 1].1.1)).collect()
+}
