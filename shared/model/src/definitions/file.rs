@@ -47,7 +47,7 @@ impl DefinitionFile {
         let mut file = Self { text: text.to_owned(), ..Self::default() };
         let problems = match DeTable::parse(text) {
             Ok(document) => file.read(document.get_ref()),
-            Err(error) => vec![Problem::from_toml(&error, 0)],
+            Err(error) => vec![with_lookalikes(Problem::from_toml(&error, 0), text)],
         };
         if problems.is_empty() { Ok(file) } else { Err(describe(text, &problems)) }
     }
@@ -150,12 +150,27 @@ fn read_mapping(entry: Setting) -> Result<Mapping, Problem> {
     entry.deserialized()
 }
 
+/// Text that was pasted from a page, or typed in another script, can look right and not be TOML.
+fn with_lookalikes(mut problem: Problem, text: &str) -> Problem {
+    let mut line = line_at(text, problem.offset).1.chars();
+    if let Some(found) = line.find(|character| "\u{a0}\u{200b}\u{3000}“”‘’，＝".contains(*character))
+    {
+        problem.message += &format!("; retype `{found}` (U+{:04X}) in plain ASCII", u32::from(found));
+    }
+    problem
+}
+
+/// The number and text of the line that holds a byte.
+fn line_at(text: &str, offset: usize) -> (usize, &str) {
+    let before = text[..text.floor_char_boundary(offset)].matches('\n').count();
+    (before + 1, text.lines().nth(before).unwrap_or_default().trim_start_matches('\u{feff}'))
+}
+
 fn describe(text: &str, problems: &[Problem]) -> Invalid {
     let with_line = |Problem { offset, message }: &Problem| {
-        let before = &text[..text.floor_char_boundary(*offset)];
-        let number = before.matches('\n').count() + 1;
-        let line = text.lines().nth(number - 1).unwrap_or_default().trim_start_matches('\u{feff}').trim();
-        let printable = line.chars().map(|character| if character.is_control() { ' ' } else { character });
+        let (number, line) = line_at(text, *offset);
+        let printable =
+            line.trim().chars().map(|character| if character.is_control() { ' ' } else { character });
         let line: String = printable.take(LINE_CHARACTERS_SHOWN_MAX).collect();
         format!("line {number}: {message}\n    {line}")
     };

@@ -97,7 +97,7 @@ fn compares_by_value_at_any_scale() {
     assert_eq!(HashSet::from([number("19.9"), number("19.90")]).len(), 1);
     let ascending =
         [Decimal::new(i128::MIN, 0), Decimal::new(-1, 38), Decimal::new(i128::MAX, 38), number("2")];
-    assert!(ascending.windows(2).all(|pair| pair[0] < pair[1] && pair[1] > pair[0]));
+    assert!(ascending.windows(2).all(|pair| pair[0].cmp(&pair[1]).is_lt() && pair[1].cmp(&pair[0]).is_gt()));
 }
 
 #[test]

@@ -139,7 +139,8 @@ fn what_would_be_ignored_or_give_an_empty_figure_is_refused() {
         ("[\"staff\"]", "[]", "at least one value"),
         ("top = 10", "top = 0", "from 1 to 100000"),
         ("\"08:00\"", "\"8am\"", "neither a time"),
-        ("\"08:00\"", "“08:00”", "quoted"),
+        ("\"08:00\"", "“08:00”", "retype `“` (U+201C)"),
+        ("top = 10", "top =\u{a0}10", "U+00A0"),
     ]);
 }
 
