@@ -64,6 +64,16 @@ impl Batch {
         }
     }
 
+    /// The different values that the rows have in one field, "" included.
+    pub fn values(&self, name: &str) -> BTreeSet<String> {
+        let mut entries = Vec::new();
+        let places = self.map(name, |text| {
+            entries.push(Some(text.to_owned()));
+            entries.len() - 1
+        });
+        places.into_iter().filter_map(|place| entries[place].take()).collect()
+    }
+
     /// Each row's time, or nothing if the batch was read without that column.
     pub fn times(&self) -> &[i64] {
         match self.column(event::TIME) {

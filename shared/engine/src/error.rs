@@ -1,4 +1,4 @@
-use daybook_compute::{kernel, segment::Damaged};
+use daybook_compute::{kernel, posting::IndexDamaged, segment::Damaged};
 
 /// What the caller should do about an error. It decides retries, HTTP status and exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -42,6 +42,12 @@ impl From<daybook_storage::Error> for Error {
 
 impl From<Damaged> for Error {
     fn from(error: Damaged) -> Self {
+        Kind::Damaged.because(error)
+    }
+}
+
+impl From<IndexDamaged> for Error {
+    fn from(error: IndexDamaged) -> Self {
         Kind::Damaged.because(error)
     }
 }

@@ -1,10 +1,15 @@
 //! Time, randomness and processors. They are passed in, so that a simulation replays exactly.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use daybook_storage::Clock;
+use futures_util::FutureExt;
 use jiff::Timestamp;
-use tokio::sync::Semaphore;
+use tokio::sync::oneshot;
 
 use crate::{Kind, Result};
 
@@ -36,37 +41,37 @@ impl Random for SystemRandom {
 pub enum Processors {
     /// On the calling task, in a repeatable order.
     Inline,
-    Threads {
-        count: usize,
-        free: Arc<Semaphore>,
-    },
+    /// On a pool with a thread for each processor.
+    Threads,
 }
 
 impl Host {
     pub fn system(clock: Arc<dyn Clock>) -> Self {
-        let count = std::thread::available_parallelism().map_or(1, usize::from);
-        let processors = Processors::Threads { count, free: Arc::new(Semaphore::new(count)) };
-        Self { clock, random: Arc::new(SystemRandom), processors }
+        Self { clock, random: Arc::new(SystemRandom), processors: Processors::Threads }
     }
 
     pub fn processor_count(&self) -> usize {
         match self.processors {
             Processors::Inline => 1,
-            Processors::Threads { count, .. } => count,
+            Processors::Threads => rayon_core::current_num_threads(),
         }
     }
 
-    /// Runs heavy work off the async threads, one piece at a time on each processor.
-    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let Processors::Threads { free, .. } = &self.processors else {
-            return work();
-        };
-        let permit = free.clone().acquire_owned().await;
-        let done = tokio::task::spawn_blocking(move || {
-            let _held_until_done = permit;
-            work()
-        });
-        done.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+    /// Queues heavy work at once, whether or not its future is being polled, so that no processor
+    /// idles while its caller waits for something else.
+    pub fn compute<T, Work>(&self, work: Work) -> impl Future<Output = T> + Send + use<T, Work>
+    where
+        T: Send + 'static,
+        Work: FnOnce() -> T + Send + 'static,
+    {
+        let (sender, receiver) = oneshot::channel();
+        let run = move || _ = sender.send(catch_unwind(AssertUnwindSafe(work)));
+        match self.processors {
+            Processors::Inline => run(),
+            Processors::Threads => rayon_core::spawn_fifo(run),
+        }
+        receiver
+            .map(|sent| sent.expect("queued work always runs").unwrap_or_else(|panic| resume_unwind(panic)))
     }
 
     /// A name that is never used again. It starts with its time, which clean-up's fence relies on.

@@ -3,14 +3,20 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use daybook_compute::segment::{Columns, Footer, Segment, SegmentData};
-use daybook_storage::Creation;
+use daybook_compute::{
+    batch::Batch,
+    segment::{Columns, Footer, Segment, SegmentData},
+};
+use daybook_model::TenantId;
+use daybook_storage::{Creation, ObjectInfo};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 
-use crate::{Engine, Error, Kind, Result};
+use crate::{Engine, Error, Host, Kind, Result, Stored, Tenant};
 
 /// Reading this many unwanted bytes costs less than another request.
 const GAP_BYTES_MAX: u64 = 128 * 1024;
+const SMALL_SEGMENTS_BYTES: u64 = 16 << 20;
 pub(crate) const REQUESTS_AT_ONCE: usize = 16;
 
 impl Engine {
@@ -51,7 +57,7 @@ impl Engine {
                 Ok::<_, Error>(ranges.iter().map(part).collect::<Vec<_>>())
             })
             .collect();
-        stream::iter(requests).buffered(REQUESTS_AT_ONCE).try_concat().await
+        Ok(concurrently(requests).await?.concat())
     }
 
     pub(crate) async fn fetch_segment(&self, segment: &Segment, columns: &Columns) -> Result<SegmentData> {
@@ -63,6 +69,64 @@ impl Engine {
         let columns = self.fetch_ranges(&segment.key, &footer.ranges()).await?;
         Ok(footer.with_columns(columns))
     }
+
+    pub(crate) async fn read_batches(&self, segment: &Segment, columns: &Columns) -> Result<Vec<Batch>> {
+        let data = self.fetch_segment(segment, columns).await?;
+        Ok(self.host.compute(move || data.batches()?.collect::<Result<_, _>>()).await?)
+    }
+
+    /// How many of these segments to work on together: enough to keep every processor busy, and
+    /// more when they are so small that the wait for each is what counts.
+    pub(crate) fn segments_at_once<'a>(&self, segments: impl Iterator<Item = &'a Segment>) -> usize {
+        let largest = segments.map(|segment| segment.size).max().unwrap_or(1);
+        ((SMALL_SEGMENTS_BYTES / largest) as usize).min(REQUESTS_AT_ONCE).max(self.host.processor_count() + 1)
+    }
+
+    pub(crate) async fn objects_under(&self, prefix: &str) -> Result<Vec<ObjectInfo>> {
+        let (mut objects, mut after) = (Vec::new(), None);
+        loop {
+            let page = self.storage.objects.list(prefix, after.as_deref()).await?;
+            objects.extend(page.items);
+            after = page.next;
+            if after.is_none() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    pub(crate) async fn delete_objects_under(&self, prefix: &str) -> Result<()> {
+        let keys: Vec<String> =
+            self.objects_under(prefix).await?.into_iter().map(|object| object.key).collect();
+        Ok(self.storage.objects.delete(&keys).await?)
+    }
+
+    /// The tenant, for a transaction to check, if clean-up's fence still spares this object.
+    pub(crate) async fn tenant_sparing(&self, tenant: &TenantId, key: &str) -> Result<Stored<Tenant>> {
+        self.tenant_sparing_since(tenant, named_at(key).unwrap_or(Timestamp::MIN)).await
+    }
+
+    pub(crate) async fn tenant_sparing_since(
+        &self,
+        tenant: &TenantId,
+        since: Timestamp,
+    ) -> Result<Stored<Tenant>> {
+        match self.tenant_by_id(tenant).await? {
+            Some(tenant) if since > tenant.fence => Ok(tenant),
+            Some(_) => Err(Kind::Unavailable
+                .because("the work took so long that clean-up took its files; start it again")),
+            None => Err(Kind::NotFound.because("the tenant has been deleted")),
+        }
+    }
+}
+
+/// When the object was named, if it has a unique name.
+pub(crate) fn named_at(key: &str) -> Option<Timestamp> {
+    Host::named_at(key.rsplit('/').next()?)
+}
+
+/// Makes a few requests at a time, and gives their results in order.
+pub(crate) async fn concurrently<T>(requests: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    stream::iter(requests).buffered(REQUESTS_AT_ONCE).try_collect().await
 }
 
 fn missing(key: &str) -> Error {

@@ -134,15 +134,15 @@ impl Claim {
 pub enum Scope {
     /// All that an import brought, to undo it.
     Import { origin: Origin, span: Window },
-    /// A feed's events, to replace them.
-    Feed { feed: String, span: Window },
+    /// These feeds' events, to replace them.
+    Feeds { feeds: BTreeSet<String>, span: Window },
     /// Imported events that a file would double if it had them under other ids.
-    Imported { feed: String, span: Window, types: BTreeSet<String>, derived_only: bool },
+    Imported { feeds: BTreeSet<String>, span: Window, types: BTreeSet<String>, derived_only: bool },
 }
 
 impl Scope {
     pub fn may_reach(&self, place: Place, window: &Window) -> bool {
-        let (Self::Import { span, .. } | Self::Feed { span, .. } | Self::Imported { span, .. }) = self;
+        let (Self::Import { span, .. } | Self::Feeds { span, .. } | Self::Imported { span, .. }) = self;
         let reaches_retired = matches!(self, Self::Import { .. });
         span.overlaps(window) && (place == Place::Live || place == Place::Retired && reaches_retired)
     }
@@ -155,14 +155,14 @@ impl Scope {
         let stamps = |test: &dyn Fn(Stamp) -> bool| {
             batch.map(event::STAMP, |text| Stamp::parse(text).is_some_and(test))
         };
-        if let Self::Feed { feed, span } | Self::Imported { feed, span, .. } = self {
+        if let Self::Feeds { feeds, span } | Self::Imported { feeds, span, .. } = self {
             let span = span.microseconds();
             require(batch.times().iter().map(|time| span.contains(time)).collect());
-            require(batch.map(event::FEED, |text| text == feed));
+            require(batch.map(event::FEED, |text| feeds.contains(text)));
         }
         match self {
             Self::Import { origin, .. } => require(stamps(&|stamp| stamp.origin == *origin)),
-            Self::Feed { .. } => {}
+            Self::Feeds { .. } => {}
             Self::Imported { types, derived_only, .. } => {
                 require(stamps(&|stamp| stamp.is_import()));
                 require(batch.map(event::TYPE, |text| types.contains(text)));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use daybook_model::{Calendar, instant};
 
-use super::{Claim, Mark, Origin, Place, Position};
+use super::{Claim, Mark, Origin, Place, Position, Stamp};
 
 /// What happens to a row. A row without a fate stays where it is, and an incoming one goes live.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,8 +22,8 @@ pub enum Fate {
 pub struct Rules {
     /// Imports whose claims no longer count.
     pub undone: BTreeSet<Origin>,
-    /// The incoming rows are one file of an import.
-    pub importing: bool,
+    /// Set when the incoming rows are one file of an import.
+    pub file: Option<Stamp>,
     /// Live rows in scope that the file lacks are removed.
     pub replacing: bool,
     pub calendar: Calendar,
@@ -83,7 +83,7 @@ pub fn settle(claims: &mut [Claim], rules: &Rules) -> Settlement {
     let mut judge =
         Judge { rules, settlement: Settlement::default(), stored: Vec::new(), live_in_family: Vec::new() };
     for family in claims.chunk_by_mut(Claim::same_family) {
-        if rules.importing {
+        if rules.file.is_some() {
             judge.prepare_import(family);
         }
         // Any other identity was suspected by chance, and may have claims that were not fetched.
@@ -155,7 +155,11 @@ impl Judge<'_> {
     fn identity(&mut self, claims: &[Claim]) {
         let live = claims.iter().find(|claim| claim.is(Place::Live));
         let has_incoming = claims.iter().any(|claim| claim.is(Place::Incoming));
-        if self.rules.importing && !has_incoming {
+        if let Some(file) = self.rules.file.filter(|_| !has_incoming) {
+            // The file has no say over what was accepted after it.
+            if claims.iter().any(|claim| claim.stamp > file) {
+                return;
+            }
             self.settlement.tally.lacking += 1;
             let removed = live.filter(|_| self.rules.replacing);
             return self.settlement.fates.extend(removed.map(|live| (live.position, Fate::Remove)));
@@ -206,7 +210,7 @@ impl Judge<'_> {
             // A batch's repeat is kept: an entry accepted before it may be posted after it, and
             // must still lose. An import posts the journal first, so its repeats can go.
             if !wins(claim) {
-                let adds_nothing = is_copy || self.rules.importing && is_known && !stands;
+                let adds_nothing = is_copy || self.rules.file.is_some() && is_known && !stands;
                 self.settlement
                     .fates
                     .push((claim.position, if adds_nothing { Fate::Drop } else { Fate::Retire }));

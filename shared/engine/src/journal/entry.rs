@@ -1,0 +1,104 @@
+//! The journal's items.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use daybook_compute::{
+    batch::{Batch, Column},
+    posting::{Origin, Stamp},
+    segment::Segment,
+};
+use daybook_model::{TenantId, Window, event};
+use daybook_storage::Key;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Message, Seal, records::Record};
+
+/// One partition takes about a thousand writes a second.
+pub(super) const PARTITIONS: u32 = 4;
+/// By then the message that wakes the poster must have been lost.
+const OVERDUE_AFTER: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub tenant: TenantId,
+    pub origin: Origin,
+    pub written_at: Timestamp,
+    pub body: Body,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Body {
+    Rows(Rows),
+    /// A batch too large for an item.
+    Segment(Segment),
+    Undo {
+        import: Origin,
+        span: Window,
+    },
+    Seal(Seal),
+}
+
+pub(super) fn partition(tenant: &TenantId, number: u32) -> String {
+    format!("t/{tenant}/journal/{number}")
+}
+
+impl Record for Entry {
+    fn key(&self) -> Key {
+        Key::new(partition(&self.tenant, self.origin.nonce % PARTITIONS), self.origin)
+    }
+
+    fn due(&self) -> Option<(Timestamp, Message)> {
+        let at = self.written_at.checked_add(OVERDUE_AFTER).unwrap_or(self.written_at);
+        Some((at, Message::Post { tenant: self.tenant.clone() }))
+    }
+}
+
+/// A small batch, as text.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Rows {
+    times: Vec<i64>,
+    fields: BTreeMap<String, Vec<String>>,
+}
+
+impl Rows {
+    /// Unless the batch is larger than about `bytes_max`.
+    pub fn of(batch: &Batch, bytes_max: usize) -> Option<Self> {
+        const PUNCTUATION_BYTES: usize = 3;
+        let mut room = bytes_max.checked_sub(batch.rows() * size_of_val("1700000000000000,"))?;
+        let mut fields = BTreeMap::new();
+        for (name, column) in batch.columns().filter(|(name, _)| *name != event::TIME) {
+            let values = column.map(str::to_owned);
+            room = room.checked_sub(
+                name.len() + values.iter().map(|value| value.len() + PUNCTUATION_BYTES).sum::<usize>(),
+            )?;
+            fields.insert(name.to_owned(), values);
+        }
+        Some(Self { times: batch.times().to_vec(), fields })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.keys().map(String::as_str)
+    }
+
+    /// The rows of many entries as one batch, each with its entry's stamp.
+    pub fn join(entries: &[(Origin, Self)]) -> Batch {
+        let times: Vec<i64> = entries.iter().flat_map(|(_, rows)| rows.times.iter().copied()).collect();
+        let mut batch = Batch::new(times.len());
+        batch.set(event::TIME, Column::integers(times));
+        let stamps = entries
+            .iter()
+            .flat_map(|&(origin, ref rows)| vec![Stamp { origin, file: 0 }.to_string(); rows.times.len()]);
+        batch.set(event::STAMP, stamps.collect());
+        for name in entries.iter().flat_map(|(_, rows)| rows.names()).collect::<BTreeSet<_>>() {
+            let values = entries.iter().flat_map(|(_, rows)| {
+                let values = rows.fields.get(name);
+                (0..rows.times.len())
+                    .map(move |row| values.and_then(|values| values.get(row)).map_or("", String::as_str))
+            });
+            batch.set(name, values.collect());
+        }
+        batch
+    }
+}

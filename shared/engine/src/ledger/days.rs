@@ -1,0 +1,224 @@
+//! The manifest's list of days: a copy-on-write tree, so that neither reading a window nor posting
+//! a batch costs more as history grows, beyond a logarithm.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use daybook_compute::{posting::Origin, segment::Segment};
+use daybook_model::Window;
+use futures_util::{FutureExt, future::BoxFuture};
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Ledger, Seal};
+use crate::{Result, encoding, objects::concurrently};
+
+const PAGE_ENTRIES_MAX: usize = 32;
+/// Past this, a day's oldest changes are joined, which can only overstate them.
+const DAY_CHANGES_MAX: usize = 16;
+
+pub(super) type Days = BTreeMap<Date, Day>;
+
+/// The files that were cut for one business day. Readers go by their spans and never by the date,
+/// so a change of calendar leaves them right.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Day {
+    pub live: Vec<Segment>,
+    /// Replaced and voided rows, and marks.
+    pub retired: Vec<Segment>,
+    pub changes: Vec<Change>,
+    /// By feed.
+    pub seals: BTreeMap<String, (Origin, Seal)>,
+    pub has_derived_ids: bool,
+    /// The last version to alter anything here.
+    pub version: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Page {
+    Days(Days),
+    Pages(Vec<Child>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Child {
+    key: String,
+    summary: Summary,
+}
+
+/// What a day, or a page of them, holds: enough to pass it over unread.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Summary {
+    pub first: Date,
+    pub last: Date,
+    pub span: Window,
+    pub version: u64,
+}
+
+impl Summary {
+    pub fn has_any(&self, dates: &BTreeSet<Date>) -> bool {
+        dates.range(self.first..=self.last).next().is_some()
+    }
+
+    fn join(self, later: Self) -> Self {
+        Self {
+            first: self.first,
+            last: later.last,
+            span: self.span.union(&later.span),
+            version: self.version.max(later.version),
+        }
+    }
+}
+
+impl Day {
+    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.live.iter().chain(&self.retired)
+    }
+
+    /// An empty day has none, and is not stored.
+    pub fn summary(&self, date: Date) -> Option<Summary> {
+        let spans =
+            self.segments().map(|segment| segment.span).chain(self.changes.iter().map(|change| change.span));
+        let span = spans
+            .chain(self.seals.values().map(|(_, seal)| seal.window))
+            .reduce(|all, span| all.union(&span))?;
+        Some(Summary { first: date, last: date, span, version: self.version })
+    }
+
+    pub fn record_change(&mut self, change: Change) {
+        self.changes.retain(|earlier| !change.span.covers(&earlier.span));
+        self.changes.push(change);
+        if self.changes.len() > DAY_CHANGES_MAX {
+            let oldest = self.changes.remove(0);
+            self.changes[0].span = self.changes[0].span.union(&oldest.span);
+        }
+    }
+}
+
+impl Default for Page {
+    fn default() -> Self {
+        Self::Days(Days::new())
+    }
+}
+
+impl Page {
+    fn summary(&self) -> Option<Summary> {
+        match self {
+            Self::Days(days) => {
+                days.iter().filter_map(|(date, day)| day.summary(*date)).reduce(Summary::join)
+            }
+            Self::Pages(children) => children.iter().map(|child| child.summary).reduce(Summary::join),
+        }
+    }
+}
+
+impl Ledger {
+    /// The days that `wanted` accepts. It must also accept any page that holds one of them.
+    pub(super) async fn days(&self, wanted: impl Fn(&Summary) -> bool) -> Result<Days> {
+        let mut found = Days::new();
+        self.walk(
+            |child| wanted(&child.summary),
+            |days| {
+                let is_wanted =
+                    |(date, day): &(&Date, &Day)| day.summary(**date).is_some_and(|summary| wanted(&summary));
+                found.extend(days.iter().filter(is_wanted).map(|(date, day)| (*date, day.clone())));
+            },
+        )
+        .await?;
+        Ok(found)
+    }
+
+    /// Adds the key of every file of this version. A page that is already there is passed over,
+    /// so versions that share most of their pages are cheap to add together.
+    pub(crate) async fn add_keys_to(&self, keys: &mut BTreeSet<String>) -> Result<()> {
+        let mut files: Vec<String> = self.manifest.index.iter().map(|run| run.key.clone()).collect();
+        let segment_keys = |days: &Days| {
+            files.extend(days.values().flat_map(Day::segments).map(|segment| segment.key.clone()))
+        };
+        self.walk(|child| keys.insert(child.key.clone()), segment_keys).await?;
+        keys.extend(files.into_iter().chain(self.pin.manifest.clone()));
+        Ok(())
+    }
+
+    async fn walk(&self, mut enter: impl FnMut(&Child) -> bool, mut visit: impl FnMut(&Days)) -> Result<()> {
+        let mut below = |page: &Page| match page {
+            Page::Days(days) => {
+                visit(days);
+                Vec::new()
+            }
+            Page::Pages(children) => children.iter().filter(|child| enter(child)).cloned().collect(),
+        };
+        let mut level = below(&self.manifest.days);
+        while !level.is_empty() {
+            let pages = concurrently(level.iter().map(|child| self.page(child)).collect()).await?;
+            level = pages.iter().flat_map(&mut below).collect();
+        }
+        Ok(())
+    }
+
+    async fn page(&self, child: &Child) -> Result<Page> {
+        encoding::from_bytes(&child.key, &self.engine.fetch(&child.key).await?)
+    }
+
+    /// The root of a tree with these days replaced. Adds the keys of new pages to `written`.
+    pub(super) async fn root_with(&self, edits: Days, written: &mut Vec<String>) -> Result<Page> {
+        let mut pages = self.edit(self.manifest.days.clone(), edits, written).await?;
+        while pages.len() > 1 {
+            pages = split(self.store_pages(pages, written).await?, Page::Pages);
+        }
+        Ok(pages.pop().unwrap_or_default())
+    }
+
+    /// The pages that take the place of `page`.
+    fn edit<'a>(
+        &'a self,
+        page: Page,
+        mut edits: Days,
+        written: &'a mut Vec<String>,
+    ) -> BoxFuture<'a, Result<Vec<Page>>> {
+        async move {
+            let children = match page {
+                Page::Days(mut days) => {
+                    days.extend(edits);
+                    days.retain(|date, day| day.summary(*date).is_some());
+                    return Ok(split(days.into_iter().collect(), |days| {
+                        Page::Days(days.into_iter().collect())
+                    }));
+                }
+                Page::Pages(children) => children,
+            };
+            let mut replaced = Vec::new();
+            for (place, child) in children.into_iter().enumerate().rev() {
+                let own = edits.split_off(if place == 0 { &Date::MIN } else { &child.summary.first });
+                if own.is_empty() {
+                    replaced.push(child);
+                } else {
+                    let pages = self.edit(self.page(&child).await?, own, written).await?;
+                    replaced.extend(self.store_pages(pages, written).await?.into_iter().rev());
+                }
+            }
+            replaced.reverse();
+            Ok(split(replaced, Page::Pages))
+        }
+        .boxed()
+    }
+
+    async fn store_pages(&self, pages: Vec<Page>, written: &mut Vec<String>) -> Result<Vec<Child>> {
+        let mut children = Vec::new();
+        for (page, summary) in
+            pages.iter().filter_map(|page| Some((page, page.summary()?))).collect::<Vec<_>>()
+        {
+            let key = self.engine.new_key(&self.tenant, "pages", "json");
+            self.engine.store(&key, encoding::to_bytes(page)).await?;
+            written.push(key.clone());
+            children.push(Child { key, summary });
+        }
+        Ok(children)
+    }
+}
+
+/// As few pages as will hold the entries, evenly filled.
+fn split<T: Clone>(entries: Vec<T>, page: impl Fn(Vec<T>) -> Page) -> Vec<Page> {
+    let pages = entries.len().div_ceil(PAGE_ENTRIES_MAX).max(1);
+    entries.chunks(entries.len().div_ceil(pages).max(1)).map(|entries| page(entries.to_vec())).collect()
+}

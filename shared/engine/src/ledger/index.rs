@@ -1,0 +1,81 @@
+//! Looking up and compacting the runs of the index of ids.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use daybook_compute::posting::{HashRange, IndexEntry, IndexRun, sorted};
+use daybook_model::TenantId;
+
+use crate::{Engine, Result, objects::concurrently};
+
+/// Runs of one range and about one size are merged this many at a time.
+const RUNS_MERGED: usize = 4;
+/// A merge with more entries is divided by hash, so that no merge outgrows memory.
+const RUN_ENTRIES_MAX: usize = 2_000_000;
+
+impl Engine {
+    /// The entries of a run that have the family of one of the sorted `wanted`.
+    pub(super) async fn look_up(
+        &self,
+        run: &IndexRun,
+        wanted: &std::sync::Arc<Vec<IndexEntry>>,
+    ) -> Result<Vec<IndexEntry>> {
+        let buckets = run.buckets_for(wanted);
+        if buckets.is_empty() {
+            return Ok(Vec::new());
+        }
+        let entries = self.read_buckets(run, buckets).await?;
+        let (run, wanted) = (run.clone(), wanted.clone());
+        Ok(self.host.compute(move || run.matches(&entries, &wanted)).await)
+    }
+
+    async fn read_buckets(&self, run: &IndexRun, buckets: Vec<usize>) -> Result<Vec<Bytes>> {
+        let slots = self.fetch_ranges(&run.key, &run.slot_ranges(&buckets)).await?;
+        let entries = self.fetch_ranges(&run.key, &run.entry_ranges(&slots)?).await?;
+        run.verify(&buckets, &slots, &entries)?;
+        Ok(entries)
+    }
+
+    /// Merges runs until none need it, or about `entries_max` have been merged. What is left over
+    /// waits for later postings, so that none of them pays for a whole cascade.
+    pub(super) async fn compact_index(
+        &self,
+        tenant: &TenantId,
+        runs: &mut Vec<IndexRun>,
+        entries_max: u64,
+    ) -> Result<()> {
+        let mut merged_entries = 0;
+        while let Some(group) = next_merge(runs).filter(|_| merged_entries < entries_max) {
+            merged_entries += group.iter().map(|run| run.entries).sum::<u64>();
+            let reads = group.iter().map(|run| self.read_buckets(run, run.all_buckets()));
+            let parts = concurrently(reads.collect()).await?.concat();
+            let (range, stem) = (group[0].range, self.new_key(tenant, "index", ""));
+            for (run, bytes) in self.host.compute(move || merge(&stem, range, &parts)).await {
+                self.store(&run.key, bytes).await?;
+                runs.push(run);
+            }
+            runs.retain(|run| !group.contains(run));
+        }
+        Ok(())
+    }
+}
+
+/// The smallest runs that are due to be merged.
+fn next_merge(runs: &[IndexRun]) -> Option<Vec<IndexRun>> {
+    let mut tiers = BTreeMap::<_, Vec<IndexRun>>::new();
+    for run in runs {
+        // Below a thousand entries a run costs the same to read, whatever its size.
+        let tier = (run.entries / 256).max(1).ilog(RUNS_MERGED as u64);
+        tiers.entry((tier, run.range)).or_default().push(run.clone());
+    }
+    tiers.into_values().find_map(|tier| tier.get(..RUNS_MERGED).map(<[_]>::to_vec))
+}
+
+fn merge(stem: &str, range: HashRange, parts: &[Bytes]) -> Vec<(IndexRun, Bytes)> {
+    let entries = sorted(parts, range, |entry: &IndexEntry| entry.minute);
+    let ranges = if entries.len() > RUN_ENTRIES_MAX { range.quarters().to_vec() } else { vec![range] };
+    let encode = |(number, range): (usize, HashRange)| {
+        IndexRun::encode(format!("{stem}{number}.bin"), range, range.of(&entries))
+    };
+    ranges.into_iter().enumerate().map(encode).collect()
+}

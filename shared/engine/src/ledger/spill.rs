@@ -1,0 +1,81 @@
+//! Any number of hashed records in bounded memory: added in any order, read a range at a time.
+
+use bytes::Bytes;
+use daybook_compute::posting::{HashRange, Hashed, Partitioned};
+use daybook_model::TenantId;
+use serde::{Deserialize, Serialize};
+
+use crate::{Engine, Result, objects::concurrently};
+
+const RANGE_BYTES_MAX: u64 = 16 << 20;
+
+pub(super) type Pile = (Partitioned, Bytes);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Spill {
+    stored: Vec<(Partitioned, String)>,
+    #[serde(skip)]
+    held: Vec<Pile>,
+    #[serde(skip)]
+    held_bytes: usize,
+    bytes: u64,
+}
+
+pub(super) fn pile<T: Hashed>(records: &[T]) -> Pile {
+    Partitioned::group::<T>(&[bytemuck::cast_slice::<T, u8>(records)])
+}
+
+impl Spill {
+    pub(super) fn add(&mut self, pile: Pile) {
+        self.held_bytes += pile.1.len();
+        self.bytes += pile.1.len() as u64;
+        self.held.extend(Some(pile).filter(|(_, bytes)| !bytes.is_empty()));
+    }
+
+    /// Adds a pile, and stores what is held once that passes the budget.
+    pub(super) async fn push<T: Hashed>(
+        &mut self,
+        engine: &Engine,
+        tenant: &TenantId,
+        pile: Pile,
+    ) -> Result<()> {
+        self.add(pile);
+        if self.held_bytes > engine.settings.spill_bytes_max / 2 {
+            self.store::<T>(engine, tenant).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn store<T: Hashed>(&mut self, engine: &Engine, tenant: &TenantId) -> Result<()> {
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        let parts: Vec<Bytes> = self.held.drain(..).map(|(_, bytes)| bytes).collect();
+        self.held_bytes = 0;
+        let (partitioned, bytes) = engine.host.compute(move || Partitioned::group::<T>(&parts)).await;
+        let key = engine.new_key(tenant, "spills", "bin");
+        engine.store(&key, bytes).await?;
+        self.stored.push((partitioned, key));
+        Ok(())
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Ranges of hashes that are small enough to work on, among so many bytes of records.
+    pub(super) fn ranges(engine: &Engine, bytes: u64) -> Vec<HashRange> {
+        HashRange::dividing(bytes, RANGE_BYTES_MAX.min(engine.settings.spill_bytes_max as u64))
+    }
+
+    pub(super) async fn read(&self, engine: &Engine, range: HashRange) -> Result<Vec<Bytes>> {
+        let reads =
+            self.stored.iter().map(|(partitioned, key)| engine.fetch_range(key, partitioned.bytes_of(range)));
+        let mut parts = concurrently(reads.collect()).await?;
+        for (partitioned, bytes) in &self.held {
+            let part = partitioned.bytes_of(range);
+            parts.push(bytes.slice(part.start as usize..part.end as usize));
+        }
+        Ok(parts)
+    }
+}
