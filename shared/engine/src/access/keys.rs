@@ -147,6 +147,10 @@ impl Engine {
         if let Some(fault) = grant.fault() {
             return Err(Kind::Invalid.because(fault));
         }
+        if let Some(tenant) = grant.tenant.as_ref().filter(|_| !grant.reports.is_empty()) {
+            let catalogue = self.catalogue(tenant).await?;
+            grant.reports.iter().try_for_each(|report| catalogue.subject(report).map(drop))?;
+        }
         let mut attempts = self.host.attempts("creating a key");
         loop {
             let (new, kept) = self.draw_key(&grant);

@@ -1,0 +1,43 @@
+//! A folder, reached through the same router as a deployment: as its owner, with no key or socket.
+
+use std::{path::Path, sync::Arc};
+
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    http::Request,
+};
+use bytes::Bytes;
+use daybook_engine::{Caller, Engine, Host, Settings};
+use daybook_storage::{Storage, SystemClock};
+use jiff::Timestamp;
+use tower_service::Service;
+
+use super::Response;
+use crate::failure::{Failure, Result};
+
+pub struct Folder {
+    pub engine: Engine,
+    router: Router,
+}
+
+impl Folder {
+    /// A folder that does not exist reads as empty, and is made only if `may_create`.
+    pub fn open(path: &Path, now: Option<Timestamp>, may_create: bool) -> Result<Self> {
+        let clock = Arc::new(now.map(SystemClock::starting_at).unwrap_or_default());
+        let storage = if may_create || path.exists() {
+            Storage::embedded(path, clock.clone()).map_err(|error| Failure::of_file(path, error))?
+        } else {
+            Storage::memory(clock.clone())
+        };
+        let engine = Engine::new(storage, Host::system(clock), Settings::default());
+        Ok(Self { router: daybook_web::router(engine.clone(), daybook_web::Options::default()), engine })
+    }
+
+    pub(super) async fn send(&self, mut request: Request<Bytes>) -> Result<Response> {
+        request.extensions_mut().insert(Caller::owner());
+        let Ok(response) = self.router.clone().call(request.map(Body::from)).await;
+        let (parts, body) = response.into_parts();
+        Ok(Response::from_parts(parts, to_bytes(body, usize::MAX).await.map_err(Failure::because)?))
+    }
+}

@@ -1,0 +1,132 @@
+//! Tables whose columns line up on a terminal, whatever script they hold.
+
+use std::fmt::{self, Display, Formatter};
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::output::harmless;
+
+const GAP: &str = "  ";
+
+#[derive(Default)]
+pub struct Table {
+    columns: Vec<Column>,
+    lines: Vec<Line>,
+}
+
+enum Line {
+    Cells(Vec<String>),
+    Rule,
+}
+
+#[derive(Default)]
+struct Column {
+    heading: String,
+    holds_numbers: bool,
+    /// Of the text, or of the numbers up to their point.
+    width: usize,
+    fraction_width: usize,
+}
+
+impl Column {
+    fn split<'a>(&self, cell: &'a str) -> (&'a str, &'a str) {
+        cell.split_at(cell.find('.').filter(|_| self.holds_numbers).unwrap_or(cell.len()))
+    }
+
+    fn full_width(&self) -> usize {
+        self.heading.width().max(self.width + self.fraction_width)
+    }
+
+    fn pad(&self, line: &mut String, text: &str, trailing: usize) {
+        let spare = self.full_width().saturating_sub(text.width());
+        let leading = if self.holds_numbers { spare.saturating_sub(trailing) } else { 0 };
+        line.extend([&" ".repeat(leading), text, &" ".repeat(spare - leading), GAP]);
+    }
+}
+
+impl Table {
+    pub fn new<'a>(headings: impl IntoIterator<Item = &'a str>) -> Self {
+        headings.into_iter().fold(Self::default(), |table, heading| table.column(heading, false))
+    }
+
+    /// Numbers line up on their decimal point.
+    pub fn column(mut self, heading: &str, holds_numbers: bool) -> Self {
+        self.columns.push(Column {
+            heading: harmless(heading).into_owned(),
+            holds_numbers,
+            ..Column::default()
+        });
+        self
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
+        let cells: Vec<String> = cells.into_iter().map(|cell| harmless(cell.as_ref()).into_owned()).collect();
+        for (column, cell) in self.columns.iter_mut().zip(&cells) {
+            let (whole, fraction) = column.split(cell);
+            column.width = column.width.max(whole.width());
+            column.fraction_width = column.fraction_width.max(fraction.width());
+        }
+        self.lines.push(Line::Cells(cells));
+    }
+
+    pub fn rule(&mut self) {
+        self.lines.push(Line::Rule);
+    }
+
+    fn write_line(
+        &self,
+        formatter: &mut Formatter,
+        cell: impl Fn(usize, &Column, &mut String),
+    ) -> fmt::Result {
+        let mut line = String::new();
+        self.columns.iter().enumerate().for_each(|(index, column)| cell(index, column, &mut line));
+        writeln!(formatter, "{}", line.trim_end())
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
+        self.write_line(formatter, |_, column, line| column.pad(line, &column.heading, 0))?;
+        [&Line::Rule].into_iter().chain(&self.lines).try_for_each(|row| {
+            self.write_line(formatter, |index, column, line| match row {
+                Line::Rule => line.extend([&"-".repeat(column.full_width()), GAP]),
+                Line::Cells(cells) => {
+                    let cell = cells.get(index).map_or("", String::as_str);
+                    column.pad(line, cell, column.fraction_width - column.split(cell).1.width());
+                }
+            })
+        })
+    }
+}
+
+/// An absent value is an empty cell.
+pub fn cell(value: Option<impl Display>) -> String {
+    value.map_or_else(String::new, |value| value.to_string())
+}
+
+pub fn instant(instant: jiff::Timestamp) -> String {
+    instant.strftime("%Y-%m-%d %H:%M:%SZ").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_with_chinese_text_and_mixed_scales() {
+        let mut table = Table::new(["渠道"]).column("实收", true).column("note", false);
+        table.row(["微信小程序", "1200.5", "a\nb"]);
+        table.row(["web", "-3.25", ""]);
+        table.rule();
+        table.row(["total", "7", "v1.2"]);
+        let expected = "\
+渠道           实收  note
+----------  -------  ----
+微信小程序  1200.5   a\\nb
+web           -3.25
+----------  -------  ----
+total          7     v1.2
+";
+        assert_eq!(table.to_string(), expected);
+    }
+}
