@@ -25,12 +25,24 @@ pub(super) struct Files {
     swept: Once,
 }
 
+/// Its temporary name is deleted when it is dropped.
+pub(super) struct Staged {
+    file: TempPath,
+    is_linked: bool,
+}
+
 impl Files {
     pub(super) fn open(folder: &Path) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         let files =
             Self { objects: folder.join("objects"), incoming: folder.join("incoming"), swept: Once::new() };
-        create_folder(&files.incoming)?;
+        if !(files.objects.is_dir() && files.incoming.is_dir()) {
+            create_folder(&files.objects)?;
+            create_folder(&files.incoming)?;
+            sync_folder(&folder)?;
+            // Its parent need not be readable.
+            let _as_far_as_allowed = sync_folder(parent(&folder));
+        }
         Ok(files)
     }
 
@@ -49,22 +61,38 @@ impl Files {
         }
     }
 
-    /// Writes the bytes durably under a temporary name, which is deleted unless it is placed.
-    pub(super) fn stage(&self, bytes: &[u8]) -> io::Result<TempPath> {
+    /// Writes the bytes durably under a temporary name. If the key's path is free, it links them
+    /// there too, so that the folders are synced alongside other writers and not under the lock.
+    pub(super) fn stage(&self, key: &str, bytes: &[u8]) -> io::Result<Staged> {
         self.swept.call_once(|| self.sweep());
         let mut file = NamedTempFile::new_in(&self.incoming)?;
         file.write_all(bytes)?;
+        let path = self.path(key);
+        let linked = create_folder(parent(&path)).and_then(|()| fs::hard_link(&file, &path));
         file.as_file().sync_all()?;
-        Ok(file.into_temp_path())
+        let is_linked = linked.and_then(|()| self.sync_folders_above(&path)).is_ok();
+        Ok(Staged { file: file.into_temp_path(), is_linked })
     }
 
-    /// Replaces any file of a create that never committed. The caller holds the write lock.
-    pub(super) fn place(&self, key: &str, staged: TempPath) -> io::Result<()> {
+    /// Makes sure that the key's path holds the staged bytes, and not those of a create that never
+    /// committed. The caller holds the write lock.
+    pub(super) fn place(&self, key: &str, staged: Staged) -> io::Result<()> {
         let path = self.path(key);
-        let folder = path.parent().unwrap_or(&self.objects);
-        create_folder(folder)?;
-        staged.persist(&path)?;
-        sync_folder(folder)
+        if staged.is_linked && is_same_file(&staged.file, &path) {
+            return Ok(());
+        }
+        // Renaming a file to another of its own names would leave both.
+        self.remove(key)?;
+        create_folder(parent(&path))?;
+        staged.file.persist(&path)?;
+        self.sync_folders_above(&path)
+    }
+
+    fn sync_folders_above(&self, path: &Path) -> io::Result<()> {
+        path.ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(&self.objects))
+            .try_for_each(sync_folder)
     }
 
     pub(super) fn read(&self, key: &str, range: Range<u64>, size: usize) -> io::Result<Option<Vec<u8>>> {
@@ -105,15 +133,27 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Creates the folder and those above it durably, for their owner alone.
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+#[cfg(unix)]
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    let inode = |path| fs::metadata(path).map(|metadata| std::os::unix::fs::MetadataExt::ino(&metadata));
+    matches!((inode(first), inode(second)), (Ok(first), Ok(second)) if first == second)
+}
+
+#[cfg(not(unix))]
+fn is_same_file(_first: &Path, _second: &Path) -> bool {
+    false
+}
+
+/// Creates the folder and those above it, for their owner alone.
 fn create_folder(folder: &Path) -> io::Result<()> {
-    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
-    create_folder(parent)?;
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
-    sync_folder(parent)
+    builder.recursive(true).create(folder)
 }
 
 /// Windows cannot open a folder, and journals its entries unasked.

@@ -39,18 +39,25 @@ impl EmbeddedObjects {
     }
 
     async fn insert_large(&self, key: String, bytes: Bytes) -> Result<bool> {
-        let size = bytes.len();
-        let staged = self.on_files(move |files| files.stage(&bytes)).await?;
+        let (name, size) = (key.clone(), bytes.len());
+        let staged = self.on_files(move |files| files.stage(&name, &bytes)).await?;
         let files = self.files.clone();
-        let place = move |connection: &Connection| {
-            if connection.prepare_cached("SELECT 1 FROM objects WHERE key = ?")?.exists([key.as_bytes()])? {
-                return Ok(false);
+        let place = move |connection: &Connection| match is_file(connection, &key)? {
+            Some(true) => Ok(false),
+            Some(false) => Ok(files.remove(&key).map(|()| false)?),
+            None => {
+                files.place(&key, staged)?;
+                insert(connection, &key, size, None)
             }
-            files.place(&key, staged)?;
-            insert(connection, &key, size, None)
         };
         self.database.write(place).await
     }
+}
+
+/// `None` if there is no such object.
+fn is_file(connection: &Connection, key: &str) -> rusqlite::Result<Option<bool>> {
+    let mut select = connection.prepare_cached("SELECT body IS NULL FROM objects WHERE key = ?")?;
+    select.query_row([key.as_bytes()], |row| row.get(0)).optional()
 }
 
 fn insert(connection: &Connection, key: &str, size: usize, body: Option<&[u8]>) -> Outcome<bool> {
@@ -112,11 +119,9 @@ impl Objects for EmbeddedObjects {
         for keys in keys.chunks(limits::PAGE_KEYS) {
             let (keys, files) = (keys.to_vec(), self.files.clone());
             let delete = move |connection: &Connection| {
-                let mut is_file =
-                    connection.prepare_cached("SELECT 1 FROM objects WHERE key = ? AND body IS NULL")?;
                 let mut delete = connection.prepare_cached("DELETE FROM objects WHERE key = ?")?;
                 for key in keys {
-                    if is_file.exists([key.as_bytes()])? {
+                    if is_file(connection, &key)? == Some(true) {
                         files.remove(&key)?;
                     }
                     delete.execute([key.as_bytes()])?;

@@ -79,7 +79,6 @@ async fn keys_that_look_like_paths_stay_apart_and_inside_the_folder() {
 async fn what_a_crash_left_behind_is_replaced_or_swept() {
     let (Subject { storage, .. }, folder) = subject().await;
     let store = folder.path().join("store");
-    fs::create_dir(store.join("objects")).unwrap();
     fs::write(store.join("objects/a.bin"), "never committed").unwrap();
     fs::File::create(store.join("incoming/abandoned")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     fs::write(store.join("incoming/in-progress"), "").unwrap();
