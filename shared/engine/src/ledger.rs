@@ -8,6 +8,8 @@ mod merge;
 mod moved;
 mod spill;
 mod stage;
+#[cfg(test)]
+pub(crate) mod tests;
 mod workspace;
 
 use std::{

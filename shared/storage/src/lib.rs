@@ -8,6 +8,7 @@ mod clock;
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;
 mod embedded;
+pub mod intercept;
 pub mod limits;
 mod memory;
 mod objects;
