@@ -97,7 +97,7 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
 }
 
 /// The order of day, month and year in a date such as `03/04/2026` or `26/04/03`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DateOrder {
     Dmy,
@@ -129,7 +129,7 @@ impl FromStr for DateOrder {
 }
 
 /// What comes before a number's fraction. The other mark then groups thousands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DecimalMark {
     #[serde(rename = ".", alias = "point", alias = "dot")]
     Point,

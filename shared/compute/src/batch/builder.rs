@@ -75,6 +75,10 @@ impl ColumnBuilder {
         self.present.append_non_null();
     }
 
+    pub fn extend<'a>(&mut self, texts: impl Iterator<Item = &'a str>) {
+        texts.for_each(|text| self.push(text));
+    }
+
     fn push_empty(&mut self) {
         match &mut self.form {
             Form::Number { units, .. } => units.push(0),

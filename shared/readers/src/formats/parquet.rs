@@ -1,0 +1,267 @@
+//! Parquet files from elsewhere. Each value becomes the text that a CSV export of it would hold.
+
+use std::{
+    fmt::Write,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray, types::*};
+use arrow_schema::{DataType, Fields, TimeUnit};
+use bytes::Bytes;
+use daybook_model::Decimal;
+use jiff::{Timestamp, civil::Time, tz::Offset};
+use parquet::{
+    arrow::arrow_reader::{
+        ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    },
+    errors::ParquetError,
+    file::reader::{ChunkReader, Length},
+};
+
+use super::{
+    Chunk, Format, Opened, Position,
+    text::{inflated_bytes_max, too_inflated},
+};
+use crate::{
+    plan::Plan,
+    problems::{Place, Problem, Problems},
+    rows::{FieldBuilder, Rows, field_names},
+    source::{Cursor, Input},
+};
+
+/// A guess at a value's length as text, to make a chunk about the size of a block.
+const CELL_BYTES: usize = 16;
+
+struct Parquet {
+    input: Input,
+    metadata: ArrowReaderMetadata,
+    headings: Vec<String>,
+    names: Vec<String>,
+    /// Opened at the first position that is asked for.
+    batches: Option<ParquetRecordBatchReader>,
+}
+
+pub(super) fn open(input: Input) -> Result<Opened, Problem> {
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let metadata = guarded(|| ArrowReaderMetadata::load(&input, options))?;
+    let chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+    let unpacked = chunks.fold(0u64, |sum, chunk| sum.saturating_add(chunk.uncompressed_size() as u64));
+    if unpacked > inflated_bytes_max(input.size()) {
+        return Err(too_inflated());
+    }
+    let mut headings = Vec::new();
+    flatten_names("", metadata.schema().fields(), &mut headings);
+    let names = field_names(&headings)?;
+    Ok((Box::new(Parquet { input, metadata, headings, names, batches: None }), Position::default()))
+}
+
+/// The library panics on some damaged files.
+fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Problem> {
+    match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(result) => result.map_err(|error| Problem::damaged("Parquet file", error)),
+        Err(_) => Err(Problem::damaged("Parquet file", "its structure is broken")),
+    }
+}
+
+fn flatten_names(prefix: &str, fields: &Fields, headings: &mut Vec<String>) {
+    for field in fields {
+        match field.data_type() {
+            DataType::Struct(inner) => flatten_names(&format!("{prefix}{}.", field.name()), inner, headings),
+            _ => headings.push(format!("{prefix}{}", field.name())),
+        }
+    }
+}
+
+fn flatten_arrays(arrays: &[ArrayRef]) -> Vec<ArrayRef> {
+    let leaves = |array: &ArrayRef| match array.as_struct_opt() {
+        Some(inner) => flatten_arrays(inner.columns()),
+        None => vec![array.clone()],
+    };
+    arrays.iter().flat_map(leaves).collect()
+}
+
+impl Format for Parquet {
+    fn describe(&self) -> String {
+        "Parquet".into()
+    }
+
+    fn headings(&self) -> Option<&[String]> {
+        Some(&self.headings)
+    }
+
+    fn next(&mut self, position: &mut Position, block_bytes: usize) -> Result<Chunk, Problem> {
+        let before = position.lines;
+        let batch = guarded(|| {
+            let batches = match self.batches.take() {
+                Some(batches) => batches,
+                None => ParquetRecordBatchReaderBuilder::new_with_metadata(
+                    self.input.clone(),
+                    self.metadata.clone(),
+                )
+                .with_batch_size(block_bytes / (CELL_BYTES * self.names.len().max(8)) + 1)
+                .with_offset(before as usize)
+                .build()?,
+            };
+            Ok(self.batches.insert(batches).next().transpose()?)
+        })?;
+        let Some(batch) = batch else {
+            position.is_end = true;
+            return Ok(Box::new(|_, _| Rows::empty()));
+        };
+        position.lines += batch.num_rows() as u64;
+        let columns: Vec<_> = self.headings.iter().cloned().zip(self.names.clone()).collect();
+        Ok(Box::new(move |plan, problems| to_columns(&batch, &columns, before, plan, problems)))
+    }
+}
+
+fn to_columns(
+    batch: &RecordBatch,
+    columns: &[(String, String)],
+    before: u64,
+    plan: &Plan,
+    problems: &mut Problems,
+) -> Rows {
+    let mut text = String::new();
+    let fields = flatten_arrays(batch.columns()).into_iter().zip(columns).map(|(array, (heading, name))| {
+        let mut builder = FieldBuilder::new(heading, name, array.len(), plan);
+        builder.is_typed = array.data_type().is_numeric();
+        for row in 0..array.len() {
+            text.clear();
+            if write_value(&array, row, &mut text).is_none() {
+                problems.add(Place::Row(before + row as u64 + 1), || {
+                    let fault = format!("this value of type {} cannot be read", array.data_type());
+                    Problem::new(fault, "export the column as text").in_column(heading)
+                });
+            }
+            builder.values.push(&text);
+        }
+        builder.finish()
+    });
+    let lines = (1..=batch.num_rows() as i64).map(|row| before as i64 + row).collect();
+    Rows { place: Place::Row, lines, fields: fields.collect(), sheet: None }
+}
+
+fn write_value(array: &dyn Array, row: usize, text: &mut String) -> Option<()> {
+    fn at<T: ArrowPrimitiveType>(array: &dyn Array, row: usize) -> T::Native {
+        array.as_primitive::<T>().value(row)
+    }
+    let decimal = |units: i128, scale: i8| {
+        Some(Decimal::new(units, u8::try_from(scale).ok().filter(|scale| *scale <= Decimal::SCALE_MAX)?))
+    };
+    match array.data_type() {
+        _ if array.is_null(row) => Ok(()),
+        DataType::Null => Ok(()),
+        DataType::Utf8 => text.write_str(array.as_string::<i32>().value(row)),
+        DataType::Boolean => write!(text, "{}", array.as_boolean().value(row)),
+        DataType::Int8 => write!(text, "{}", at::<Int8Type>(array, row)),
+        DataType::Int16 => write!(text, "{}", at::<Int16Type>(array, row)),
+        DataType::Int32 => write!(text, "{}", at::<Int32Type>(array, row)),
+        DataType::Int64 => write!(text, "{}", at::<Int64Type>(array, row)),
+        DataType::UInt8 => write!(text, "{}", at::<UInt8Type>(array, row)),
+        DataType::UInt16 => write!(text, "{}", at::<UInt16Type>(array, row)),
+        DataType::UInt32 => write!(text, "{}", at::<UInt32Type>(array, row)),
+        DataType::UInt64 => write!(text, "{}", at::<UInt64Type>(array, row)),
+        // The shortest digits that give the same float are the ones that were typed.
+        DataType::Float32 => write!(text, "{}", at::<Float32Type>(array, row)),
+        DataType::Float64 => write!(text, "{}", at::<Float64Type>(array, row)),
+        DataType::Decimal128(_, scale) => {
+            write!(text, "{}", decimal(at::<Decimal128Type>(array, row), *scale)?)
+        }
+        DataType::Decimal256(_, scale) => {
+            write!(text, "{}", decimal(at::<Decimal256Type>(array, row).to_i128()?, *scale)?)
+        }
+        DataType::Date32 => {
+            let midnight = Timestamp::from_second(i64::from(at::<Date32Type>(array, row)) * 86_400).ok()?;
+            write!(text, "{}", Offset::UTC.to_datetime(midnight).date())
+        }
+        DataType::Timestamp(unit, zone) => {
+            let instant = Timestamp::from_nanosecond(nanoseconds(array, row, *unit)).ok()?;
+            write!(text, "{}{}", Offset::UTC.to_datetime(instant), if zone.is_some() { "Z" } else { "" })
+        }
+        DataType::Time32(unit) | DataType::Time64(unit) => {
+            let since_midnight =
+                jiff::SignedDuration::from_nanos(nanoseconds(array, row, *unit).try_into().ok()?);
+            write!(text, "{}", Time::midnight().checked_add(since_midnight).ok()?)
+        }
+        DataType::Binary => text.write_str(&bytes_text(array.as_binary::<i32>().value(row))),
+        DataType::FixedSizeBinary(_) => {
+            text.write_str(&fixed_bytes_text(array.as_fixed_size_binary().value(row)))
+        }
+        DataType::List(_) | DataType::Map(..) => write!(text, "{}", nested_value(array, row)?),
+        _ => return None,
+    }
+    .ok()
+}
+
+/// A timestamp or a time of day.
+fn nanoseconds(array: &dyn Array, row: usize, unit: TimeUnit) -> i128 {
+    let count = match (array.data_type(), unit) {
+        (DataType::Time32(_), TimeUnit::Second) => array.as_primitive::<Time32SecondType>().value(row).into(),
+        (DataType::Time32(_), _) => array.as_primitive::<Time32MillisecondType>().value(row).into(),
+        (DataType::Time64(_), TimeUnit::Microsecond) => {
+            array.as_primitive::<Time64MicrosecondType>().value(row)
+        }
+        (DataType::Time64(_), _) => array.as_primitive::<Time64NanosecondType>().value(row),
+        (_, TimeUnit::Second) => array.as_primitive::<TimestampSecondType>().value(row),
+        (_, TimeUnit::Millisecond) => array.as_primitive::<TimestampMillisecondType>().value(row),
+        (_, TimeUnit::Microsecond) => array.as_primitive::<TimestampMicrosecondType>().value(row),
+        (_, TimeUnit::Nanosecond) => array.as_primitive::<TimestampNanosecondType>().value(row),
+    };
+    i128::from(count)
+        * match unit {
+            TimeUnit::Second => 1_000_000_000,
+            TimeUnit::Millisecond => 1_000_000,
+            TimeUnit::Microsecond => 1000,
+            TimeUnit::Nanosecond => 1,
+        }
+}
+
+/// Older writers store text without saying that it is text.
+fn bytes_text(bytes: &[u8]) -> String {
+    str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes), str::to_owned)
+}
+
+/// Sixteen bytes are a UUID, which is spelled as other formats spell it.
+fn fixed_bytes_text(bytes: &[u8]) -> String {
+    match bytes.len() {
+        16 => [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-"),
+        _ => hex::encode(bytes),
+    }
+}
+
+/// A list or a map, as JSON whose plain values are strings.
+fn nested_value(array: &dyn Array, row: usize) -> Option<serde_json::Value> {
+    let all = |items: &dyn Array| (0..items.len()).map(|item| nested_value(items, item)).collect();
+    match array.data_type() {
+        _ if array.is_null(row) => Some(serde_json::Value::Null),
+        DataType::List(_) => all(&array.as_list::<i32>().value(row)),
+        DataType::Map(..) => all(&array.as_map().value(row)),
+        DataType::Struct(fields) => {
+            let members = fields.iter().zip(array.as_struct().columns());
+            members.map(|(field, inner)| Some((field.name().clone(), nested_value(inner, row)?))).collect()
+        }
+        _ => {
+            let mut text = String::new();
+            write_value(array, row, &mut text).map(|()| text.into())
+        }
+    }
+}
+
+impl Length for Input {
+    fn len(&self) -> u64 {
+        self.size()
+    }
+}
+
+impl ChunkReader for Input {
+    type T = Cursor;
+
+    fn get_read(&self, start: u64) -> Result<Cursor, ParquetError> {
+        Ok(self.cursor(start))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        let bytes = self.read(start, length)?;
+        if bytes.len() == length { Ok(bytes) } else { Err(ParquetError::EOF("the file is cut short".into())) }
+    }
+}

@@ -1,0 +1,127 @@
+//! Columns of text to events. Each step works on whole columns.
+
+mod asides;
+mod checks;
+mod cleaning;
+mod fields;
+mod instants;
+mod times;
+
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+
+use daybook_compute::batch::Batch;
+use daybook_model::{event, nearest, quoted};
+
+use crate::{
+    columns,
+    evidence::Evidence,
+    findings::Findings,
+    plan::Plan,
+    problems::{Problem, Problems},
+    rows::Rows,
+};
+
+pub(crate) use checks::{filters, wanted_values};
+pub(crate) use fields::stored_name;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    File(&'a Prior),
+    /// A program sent it, so it has no conventions to settle.
+    Request,
+}
+
+/// What is known of a file before a block is parsed.
+pub(crate) enum Prior {
+    SoFar(Evidence),
+    Settled(Arc<Evidence>),
+}
+
+impl Prior {
+    fn with(&self, own: &Evidence) -> Cow<'_, Evidence> {
+        match self {
+            Self::Settled(all) => Cow::Borrowed(all),
+            Self::SoFar(earlier) => {
+                let mut known = earlier.clone();
+                known.merge(own);
+                Cow::Owned(known)
+            }
+        }
+    }
+}
+
+/// The events of each recipient that has some, or none at all if there is a problem.
+pub(crate) fn events(
+    mut rows: Rows,
+    origin: Origin,
+    plan: &Plan,
+    findings: &mut Findings,
+) -> Vec<(usize, Batch)> {
+    let mut moments = times::read(&rows, origin, plan, findings);
+    if let Some(keep) = asides::sort_out(&rows, &moments, plan, findings) {
+        rows.retain(&keep);
+        columns::retain(&mut moments.rows, &keep);
+    }
+    cleaning::clean(&mut rows, origin, plan, findings);
+    if let Some(keep) = selected(&rows, plan) {
+        findings.filtered_rows += keep.iter().filter(|kept| !**kept).count() as u64;
+        rows.retain(&keep);
+        columns::retain(&mut moments.rows, &keep);
+    }
+    if rows.len() == 0 {
+        return Vec::new();
+    }
+    let recipients = recipients(&rows, plan, &mut findings.problems);
+    let mut batch = fields::assemble(&rows, origin, plan, findings);
+    instants::Instants::resolve(moments, &rows, recipients.as_deref(), origin, plan, findings)
+        .add_to(&mut batch);
+    let batches = split(batch, recipients);
+    for (recipient, batch) in &batches {
+        checks::check(batch, *recipient as u32, rows.place, origin, plan, findings);
+    }
+    if findings.problems.is_empty() { batches } else { Vec::new() }
+}
+
+/// Which rows pass the mapping's `where`, unless all do.
+fn selected(rows: &Rows, plan: &Plan) -> Option<Vec<bool>> {
+    let filter = Some(&plan.mapping().filter).filter(|filter| !filter.is_empty())?;
+    let mut keep = vec![true; rows.len()];
+    checks::narrow(&mut keep, filter, |name| Some(&rows.field(name)?.column));
+    keep.contains(&false).then_some(keep)
+}
+
+/// Each row's recipient, if a column names them.
+fn recipients(rows: &Rows, plan: &Plan, problems: &mut Problems) -> Option<Vec<u32>> {
+    let name = plan.tenant.as_ref()?;
+    let field = rows.field_or_empty(name);
+    let found = field.column.map(|tenant| plan.recipient_named.get(tenant).copied());
+    for row in (0..rows.len()).filter(|row| found[*row].is_none()) {
+        problems.add(rows.place_of(row), || {
+            let tenant = field.text(row);
+            let problem = match nearest(&tenant, plan.request.recipients.iter().map(|(name, _)| name)) {
+                _ if tenant.is_empty() => Problem::new("the tenant is missing", "fill it in"),
+                Some(near) => {
+                    Problem::new("is not an active tenant", format!("did you mean {}?", quoted(&near)))
+                }
+                None => Problem::new("is not an active tenant", "create or enable it first"),
+            };
+            field.blame(row, problem)
+        });
+    }
+    Some(found.into_iter().map(Option::unwrap_or_default).collect())
+}
+
+fn split(mut batch: Batch, recipients: Option<Vec<u32>>) -> Vec<(usize, Batch)> {
+    let empty =
+        batch.columns().filter(|(name, column)| *name != event::ID && columns::count_filled(column) == 0);
+    for name in empty.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+        batch.remove(&name);
+    }
+    let Some(recipients) = recipients else { return vec![(0, batch)] };
+    let mut rows_of: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
+    recipients
+        .into_iter()
+        .zip(0..)
+        .for_each(|(recipient, row)| rows_of.entry(recipient).or_default().push(row));
+    rows_of.into_iter().map(|(recipient, rows)| (recipient as usize, batch.take(rows))).collect()
+}
