@@ -2,12 +2,14 @@
 
 mod audit;
 pub mod definitions;
+pub mod events;
 mod keys;
 pub mod tenants;
 
 use crate::route::Route;
 
 pub(crate) fn routes() -> impl Iterator<Item = Route> {
-    let subjects = [definitions::routes(), tenants::routes(), keys::routes(), audit::routes()];
+    let subjects =
+        [events::routes(), definitions::routes(), tenants::routes(), keys::routes(), audit::routes()];
     subjects.into_iter().flatten()
 }

@@ -72,9 +72,7 @@ impl Request {
 
     fn repeated_by(self, repeat: &Self) -> Result<Turn> {
         if self.fingerprint != repeat.fingerprint {
-            return Err(
-                Kind::Invalid.because("this Idempotency-Key was already used for a different request")
-            );
+            return Err(Kind::Conflict.because("this Idempotency-Key was used for a different request"));
         }
         match self.progress {
             Progress::Answered(answer) => Ok(Turn::Repeat(answer)),
