@@ -1,13 +1,11 @@
 """One day of a shop's sales. The same arguments always give the same file."""
 
+import sys
+from importlib import import_module
 from pathlib import Path
 
-import duckdb
-
-DAY = "2026-06-11"
-ZONE = "Asia/Shanghai"
+# 2026-06-11 starts then in Shanghai.
 START = "2026-06-10 16:00:00"
-END = "2026-06-11 16:00:00"
 
 # Each value is drawn from a hash of the row's number. Squaring a uniform draw skews it.
 MACROS = """
@@ -19,13 +17,11 @@ CREATE MACRO money(cents) AS cents::DECIMAL(12, 0) * 0.01;
 """
 
 
-def sales(path: Path, events: int, first: int = 0, tenants: int = 0) -> Path:
-    """Writes events numbered from `first`, in order of time, unless the file is there."""
-    if path.exists():
-        return path
+def write(path: Path, events: int, first: int, tenants: int) -> None:
+    """Writes events numbered from `first`, in order of time, dealt out to `tenants` if any."""
     tenant = f", format('shop{{:04d}}', n % {tenants}) AS tenant" if tenants else ""
     unfinished = path.with_suffix(".unfinished")
-    with duckdb.connect() as database:
+    with import_module("duckdb").connect() as database:
         database.execute(MACROS)
         database.execute(f"""
             COPY (
@@ -46,4 +42,8 @@ def sales(path: Path, events: int, first: int = 0, tenants: int = 0) -> Path:
                 FROM range({first}, {first + events}) AS numbers(n)
             ) TO '{unfinished}' (FORMAT csv)
         """)
-    return unfinished.rename(path)
+    unfinished.rename(path)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]), *map(int, sys.argv[2:]))
