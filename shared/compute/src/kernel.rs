@@ -3,10 +3,13 @@
 //! A [`Scan`] answers a [`Question`] for some segments and gives a [`Partial`]. A [`Merge`] turns
 //! partials into figures, which never depend on how the events were split or ordered.
 
+mod cells;
 mod dimension;
 mod distinct;
 mod groups;
+mod key;
 mod merge;
+mod numbering;
 mod numbers;
 mod partial;
 mod question;
@@ -59,4 +62,11 @@ pub fn figures(question: Arc<Question>, partials: &[Partial]) -> Result<Figures>
         merge.absorb(slice.count(&parts.collect::<Vec<_>>())?);
     }
     merge.finish()
+}
+
+/// Brings scattered memory into the processor's cache by reading a word of each place. In so tight
+/// a loop the reads wait for memory together, where the real work would wait for one after another.
+#[inline]
+fn prefetch(words: impl Iterator<Item = u64>) {
+    std::hint::black_box(words.fold(0, u64::wrapping_add));
 }

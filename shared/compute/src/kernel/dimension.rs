@@ -1,13 +1,15 @@
 //! Turns the values of a dimension into small numbers.
 
-use std::{hash::BuildHasher, ops::Range};
+use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, cast::AsArray};
 use daybook_model::{Calendar, PeriodKind, instant};
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
-use crate::{batch::Column, texts::Texts};
+use super::{key, numbering::Numbering};
+use crate::{
+    batch::{Column, Scratch},
+    texts::Texts,
+};
 
 /// The code of a missing value.
 pub(super) const MISSING: u32 = 0;
@@ -53,8 +55,7 @@ impl Times<'_> {
 /// The values of one dimension, numbered as they were first seen.
 pub(super) struct Dimension {
     values: Texts,
-    index: HashTable<u32>,
-    hasher: RandomState,
+    numbering: Numbering,
     /// The last dictionary seen, which the batches of a segment share, and its entries' codes.
     dictionary: Option<(ArrayRef, Vec<u32>)>,
     /// The periods seen so far in order of time, with their codes.
@@ -63,8 +64,8 @@ pub(super) struct Dimension {
 
 impl Dimension {
     pub fn new() -> Self {
-        let (values, index, hasher) = Default::default();
-        let mut dimension = Self { values, index, hasher, dictionary: None, periods: Vec::new() };
+        let (values, numbering) = Default::default();
+        let mut dimension = Self { values, numbering, dictionary: None, periods: Vec::new() };
         dimension.code("");
         dimension
     }
@@ -77,30 +78,32 @@ impl Dimension {
         self.values
     }
 
-    #[inline]
     pub fn code(&mut self, text: &str) -> u32 {
-        let value = |code: &u32| self.values.get(*code as usize);
-        let hash = |text: &str| self.hasher.hash_one(text);
-        let unused = self.values.len() as u32;
-        let entry = self.index.entry(hash(text), |code| value(code) == text, |code| hash(value(code)));
-        let code = *entry.or_insert(unused).get();
-        if code == unused {
-            self.values.push(text);
-        }
-        code
+        self.numbering.number_new(&[key::of_text(text)], |_| self.values.push(text))[0]
+    }
+
+    pub fn codes_of_texts(&mut self, texts: &Texts) -> Vec<u32> {
+        let keys: Vec<u128> = texts.iter().map(key::of_text).collect();
+        self.numbering.number_new(&keys, |place| self.values.push(texts.get(place)))
+    }
+
+    fn codes_row_by_row(&mut self, column: &Column) -> Vec<u32> {
+        let mut scratch = Scratch::default();
+        self.numbering
+            .number_new(&key::of_column(column), |row| self.values.push(column.text(row, &mut scratch)))
     }
 
     pub fn codes_of_column(&mut self, column: Option<&Column>) -> Codes {
-        let Some(column) = column else {
-            return Codes::Same(MISSING);
+        let (column, coded) = match column {
+            None => return Codes::Same(MISSING),
+            Some(column @ Column::Coded(coded)) => (column, coded),
+            Some(column) => return Codes::Each(self.codes_row_by_row(column)),
         };
-        let (Column::Coded(coded), Some(entries)) = (column, column.dictionary()) else {
-            return Codes::Each(column.map(|text| self.code(text)));
-        };
-        let known =
-            self.dictionary.take().filter(|(known, _)| known.to_data().ptr_eq(&coded.values().to_data()));
-        let (dictionary, codes) =
-            known.unwrap_or_else(|| (coded.values().clone(), entries.map(|text| self.code(text)).collect()));
+        let entries = coded.values();
+        let known = self.dictionary.take().filter(|(known, _)| known.to_data().ptr_eq(&entries.to_data()));
+        let (dictionary, codes) = known.unwrap_or_else(|| {
+            (entries.clone(), self.codes_row_by_row(&Column::Text(entries.as_string().clone())))
+        });
         let by_row = match codes[..] {
             [only] if !column.has_gaps() => Codes::Same(only),
             _ => Codes::Each(Column::look_up(coded, &codes, MISSING)),

@@ -1,37 +1,33 @@
 //! Numbers the combinations of dimensions that occur.
 
-use std::hash::BuildHasher;
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     Question,
     dimension::{Codes, Dimension},
+    numbering::Numbering,
 };
 use crate::texts::Texts;
 
-/// Keys that fit this many bits are looked up in a plain array.
-const DENSE_BITS_MAX: u32 = 22;
-
 /// The place in a key of the window's lag. The question's dimensions follow it.
 pub(super) const LAG: usize = 0;
+/// How many keys are copied out at a time to be changed.
+const CHUNK_KEYS: usize = 4096;
 
 /// Lists of codes of one length, numbered as they were first seen.
 pub(super) struct Keys {
     width: usize,
     codes: Vec<u32>,
-    index: HashTable<u32>,
-    hasher: RandomState,
+    numbering: Numbering,
 }
 
 impl Keys {
     pub fn new(width: usize) -> Self {
-        Self { width, codes: Vec::new(), index: HashTable::new(), hasher: RandomState::default() }
+        Self { width, codes: Vec::new(), numbering: Numbering::default() }
     }
 
     pub fn len(&self) -> usize {
-        self.index.len()
+        self.numbering.keys().len()
     }
 
     pub fn get(&self, number: u32) -> &[u32] {
@@ -42,31 +38,39 @@ impl Keys {
         self.codes.chunks_exact(self.width)
     }
 
+    /// The codes of one key after another.
+    pub fn codes(&self) -> &[u32] {
+        &self.codes
+    }
+
     pub fn find(&self, key: &[u32]) -> Option<u32> {
-        self.index.find(self.hasher.hash_one(key), |&number| self.get(number) == key).copied()
+        self.numbering.find(packed(key))
     }
 
-    pub fn number(&mut self, key: &[u32]) -> u32 {
-        let known = |number: &u32| &self.codes[*number as usize * self.width..][..self.width];
-        let hash = |key: &[u32]| self.hasher.hash_one(key);
-        let unused = self.index.len() as u32;
-        let entry = self.index.entry(hash(key), |number| known(number) == key, |number| hash(known(number)));
-        let number = *entry.or_insert(unused).get();
-        if number == unused {
-            self.codes.extend_from_slice(key);
+    /// Takes the codes of one key after another.
+    pub fn number(&mut self, codes: &[u32]) -> Vec<u32> {
+        let keys: Vec<u128> = codes.chunks_exact(self.width).map(packed).collect();
+        self.numbering
+            .number_new(&keys, |place| self.codes.extend(&codes[place * self.width..][..self.width]))
+    }
+
+    /// Numbers each key in `codes` as `change` leaves it.
+    pub fn number_changed(&mut self, codes: &[u32], change: impl Fn(&mut [u32])) -> Vec<u32> {
+        let mut numbers = Vec::with_capacity(codes.len() / self.width);
+        for codes in codes.chunks(CHUNK_KEYS * self.width) {
+            let mut changed = codes.to_vec();
+            changed.chunks_exact_mut(self.width).for_each(&change);
+            numbers.extend(self.number(&changed));
         }
-        number
+        numbers
     }
+}
 
-    /// Numbers each of `keys` as `change` leaves it.
-    pub fn number_changed(&mut self, keys: &Keys, change: impl Fn(&mut [u32])) -> Vec<u32> {
-        let mut changed = vec![0; self.width];
-        let number = |key| {
-            changed.copy_from_slice(key);
-            change(&mut changed);
-            self.number(&changed)
-        };
-        keys.iter().map(number).collect()
+#[inline]
+fn packed(key: &[u32]) -> u128 {
+    match key.len() {
+        ..=4 => key.iter().fold(0, |packed, &code| packed << 32 | u128::from(code)),
+        _ => xxh3_128(bytemuck::cast_slice(key)),
     }
 }
 
@@ -74,16 +78,13 @@ impl Keys {
 pub(super) struct Groups {
     pub dimensions: Vec<Dimension>,
     pub keys: Keys,
-    /// Each known group's number plus one, at its codes packed into `bits` bits each.
-    dense: Vec<u32>,
-    bits: Vec<u32>,
 }
 
 impl Groups {
     pub fn new(question: &Question) -> Self {
         let width = 1 + question.dimensions().count();
         let dimensions = std::iter::repeat_with(Dimension::new).take(width).collect();
-        Self { dimensions, keys: Keys::new(width), dense: Vec::new(), bits: Vec::new() }
+        Self { dimensions, keys: Keys::new(width) }
     }
 
     pub fn lag_code(&mut self, lag: u32) -> u32 {
@@ -92,61 +93,24 @@ impl Groups {
 
     /// The group of each row, given its code in each dimension.
     pub fn assign(&mut self, rows: usize, codes: &[Codes]) -> Vec<u32> {
-        let mut key = vec![0; codes.len()];
-        let mut look_up = |keys: &mut Keys, row: usize| {
-            key.iter_mut().zip(codes).for_each(|(code, codes)| *code = codes.get(row));
-            keys.number(&key)
-        };
-        let Some(mut groups) = self.pack(rows, codes) else {
-            return (0..rows).map(|row| look_up(&mut self.keys, row)).collect();
-        };
-        let dense = &mut self.dense[..];
-        for (row, group) in groups.iter_mut().enumerate() {
-            let known = &mut dense[*group as usize];
-            if *known == 0 {
-                *known = look_up(&mut self.keys, row) + 1;
+        let first: Vec<u32> = codes.iter().map(|codes| codes.get(0)).collect();
+        let mut keys = first.repeat(rows);
+        for (place, codes) in codes.iter().enumerate() {
+            if let Codes::Each(codes) = codes {
+                keys.chunks_exact_mut(first.len()).zip(codes).for_each(|(key, &code)| key[place] = code);
             }
-            *group = *known - 1;
         }
-        groups
-    }
-
-    /// Each row's place in `dense`, unless the dimensions have too many values for that.
-    fn pack(&mut self, rows: usize, codes: &[Codes]) -> Option<Vec<u32>> {
-        let needed = |dimension: &Dimension| dimension.values().len().next_power_of_two().ilog2();
-        let bits: Vec<u32> = self.dimensions.iter().map(needed).collect();
-        let total = Some(bits.iter().sum::<u32>()).filter(|&total| total <= DENSE_BITS_MAX)?;
-        if bits != self.bits {
-            (self.dense, self.bits) = (vec![0; 1 << total], bits);
-        }
-        let (mut constant, mut varying, mut shift) = (0, Vec::new(), 0);
-        for (codes, bits) in codes.iter().zip(&self.bits) {
-            match codes {
-                Codes::Same(code) => constant |= code << shift,
-                Codes::Each(codes) => varying.push((codes, shift)),
-            }
-            shift += bits;
-        }
-        let mut places = vec![constant; rows];
-        for (codes, shift) in varying {
-            places.iter_mut().zip(codes).for_each(|(place, code)| *place |= code << shift);
-        }
-        Some(places)
+        self.keys.number(&keys)
     }
 
     /// Takes in the groups of a partial, and gives each one's number here.
     pub fn adopt(&mut self, values: &[Texts], keys: &[u32]) -> Vec<u32> {
-        let recode = |(dimension, values): (&mut Dimension, &Texts)| -> Vec<u32> {
-            values.iter().map(|text| dimension.code(text)).collect()
-        };
-        let codes: Vec<Vec<u32>> = self.dimensions.iter_mut().zip(values).map(recode).collect();
-        let mut key = Vec::new();
-        let number = |theirs: &[u32]| {
-            key.clear();
-            key.extend(theirs.iter().zip(&codes).map(|(&code, codes)| codes[code as usize]));
-            self.keys.number(&key)
-        };
-        keys.chunks_exact(codes.len()).map(number).collect()
+        let dimensions = self.dimensions.iter_mut().zip(values);
+        let codes: Vec<Vec<u32>> =
+            dimensions.map(|(dimension, values)| dimension.codes_of_texts(values)).collect();
+        self.keys.number_changed(keys, |key| {
+            key.iter_mut().zip(&codes).for_each(|(code, codes)| *code = codes[*code as usize]);
+        })
     }
 
     /// The values of each dimension and the codes of every key, as [`Self::adopt`] takes them.

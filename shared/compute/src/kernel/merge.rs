@@ -143,7 +143,7 @@ impl Merge {
             carry_over(&mut groups.keys, before, now);
         }
         let mut keys = Keys::new(width);
-        let of_group = keys.number_changed(&groups.keys, |key| key[LAG + 1..width - 1].fill(MISSING));
+        let of_group = keys.number_changed(groups.keys.codes(), |key| key[LAG + 1..width - 1].fill(MISSING));
         carry_over(&mut keys, before, now);
         if keys.iter().all(|key| key[LAG] != now) {
             let mut key = vec![MISSING; width];
@@ -184,8 +184,8 @@ impl Merge {
             .collect();
         let blank = |key: &mut [u32]| ignored.iter().for_each(|&place| key[place] = MISSING);
         let mut cohorts = Keys::new(groups.dimensions.len());
-        let cohort_of = cohorts.number_changed(&groups.keys, blank);
-        let sought_by = cohorts.number_changed(&groups.keys, |key| {
+        let cohort_of = cohorts.number_changed(groups.keys.codes(), blank);
+        let sought_by = cohorts.number_changed(groups.keys.codes(), |key| {
             blank(key);
             key[LAG] = earlier[key[LAG] as usize];
         });
@@ -195,11 +195,6 @@ impl Merge {
 
 /// Gives each key of the window `before` its like in the window `now`.
 fn carry_over(keys: &mut Keys, before: Option<u32>, now: u32) {
-    for number in 0..keys.len() as u32 {
-        if Some(keys.get(number)[LAG]) == before {
-            let mut key = keys.get(number).to_vec();
-            key[LAG] = now;
-            keys.number(&key);
-        }
-    }
+    let earlier: Vec<u32> = keys.iter().filter(|key| Some(key[LAG]) == before).flatten().copied().collect();
+    keys.number_changed(&earlier, |key| key[LAG] = now);
 }

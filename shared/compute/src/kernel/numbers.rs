@@ -1,6 +1,6 @@
 //! The value of an expression in each row of a batch.
 
-use arrow_array::{Array, Int64Array};
+use arrow_array::{Array, BooleanArray, Int64Array, cast::AsArray};
 use arrow_buffer::NullBuffer;
 use daybook_model::{Decimal, Expression, Metric, NotDecimal, Operator, Overflow, event};
 
@@ -14,32 +14,76 @@ pub(super) fn overflow(metric: &Metric) -> impl Fn(Overflow) -> Error {
 /// The expression's value in every row at once, if all are small numbers of one scale. This is only
 /// a quicker way to the values that [`Numbers`] gives.
 pub(super) fn uniform(expression: &Expression, batch: &Batch) -> Option<(Int64Array, u8)> {
-    match expression {
-        Expression::Name(field) => match batch.column(field) {
-            Some(Column::Number { units, scale }) => Some((units.clone(), *scale)),
-            Some(_) => None,
-            None => Some((Int64Array::new_null(batch.rows()), 0)),
-        },
-        Expression::Number(number) => {
-            Some((Int64Array::from_value(number.units.try_into().ok()?, batch.rows()), number.scale))
+    let Small { units, scale, least_scale } = Small::of(expression, batch)?;
+    (least_scale == scale).then_some((units, scale))
+}
+
+/// Numbers held at one scale, although some rows may have as few decimals as `least_scale`.
+struct Small {
+    units: Int64Array,
+    scale: u8,
+    least_scale: u8,
+}
+
+impl Small {
+    fn of(expression: &Expression, batch: &Batch) -> Option<Self> {
+        let alike = |units, scale| Self { units, scale, least_scale: scale };
+        let part = |part: &Expression| Self::of(part, batch);
+        match expression {
+            Expression::Name(field) => match batch.column(field) {
+                Some(Column::Number { units, scale }) => Some(alike(units.clone(), *scale)),
+                Some(_) => None,
+                None => Some(alike(Int64Array::new_null(batch.rows()), 0)),
+            },
+            Expression::Number(number) => {
+                Some(alike(Int64Array::from_value(number.units.try_into().ok()?, batch.rows()), number.scale))
+            }
+            Expression::Negate(operand) => part(operand)?.map(i64::checked_neg),
+            Expression::Abs(operand) => part(operand)?.map(i64::checked_abs),
+            Expression::Coalesce(choices) => {
+                choices.iter().map(part).reduce(|first, next| first?.or(next?))?
+            }
+            Expression::Binary(Operator::Add, left, right) => part(left)?.plus(part(right)?),
+            Expression::Binary(Operator::Subtract, left, right) => {
+                part(left)?.plus(part(right)?.map(i64::checked_neg)?)
+            }
+            Expression::Binary(Operator::Multiply, left, right) => part(left)?.times(&part(right)?),
+            Expression::Binary(Operator::Divide, ..) => None,
         }
-        Expression::Binary(operator @ (Operator::Add | Operator::Subtract), left, right) => {
-            let ((left, left_scale), (right, right_scale)) = (uniform(left, batch)?, uniform(right, batch)?);
-            let scale = left_scale.max(right_scale);
-            let factor = |from: u8| 10i64.checked_pow((scale - from).into());
-            let sign = if *operator == Operator::Add { 1 } else { -1 };
-            let (left_factor, right_factor) = (factor(left_scale)?, sign * factor(right_scale)?);
-            let add = |left: i64, right: i64| {
-                left.checked_mul(left_factor)?.checked_add(right.checked_mul(right_factor)?)
-            };
-            Some((combine(&left, &right, add)?, scale))
+    }
+
+    fn map(self, apply: impl Fn(i64) -> Option<i64>) -> Option<Self> {
+        Some(Self { units: combine(&self.units, &self.units, |units, _| apply(units))?, ..self })
+    }
+
+    fn units_at(self, scale: u8) -> Option<Int64Array> {
+        match 10i64.checked_pow((scale - self.scale).into())? {
+            1 => Some(self.units),
+            factor => Some(self.map(|units| units.checked_mul(factor))?.units),
         }
-        Expression::Binary(Operator::Multiply, left, right) => {
-            let ((left, left_scale), (right, right_scale)) = (uniform(left, batch)?, uniform(right, batch)?);
-            let scale = Some(left_scale + right_scale).filter(|&scale| scale <= Decimal::SCALE_MAX)?;
-            Some((combine(&left, &right, i64::checked_mul)?, scale))
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        let (scale, least_scale) = (self.scale.max(other.scale), self.least_scale.max(other.least_scale));
+        let units = combine(&self.units_at(scale)?, &other.units_at(scale)?, i64::checked_add)?;
+        Some(Self { units, scale, least_scale })
+    }
+
+    fn times(&self, other: &Self) -> Option<Self> {
+        let scale = Some(self.scale + other.scale).filter(|&scale| scale <= Decimal::SCALE_MAX)?;
+        let units = combine(&self.units, &other.units, i64::checked_mul)?;
+        Some(Self { units, scale, least_scale: self.least_scale + other.least_scale })
+    }
+
+    fn or(self, other: Self) -> Option<Self> {
+        if self.units.null_count() == 0 {
+            return Some(self);
         }
-        _ => None,
+        let (scale, least_scale) = (self.scale.max(other.scale), self.least_scale.min(other.least_scale));
+        let (first, next) = (self.units_at(scale)?, other.units_at(scale)?);
+        let present = BooleanArray::new(first.nulls()?.inner().clone(), None);
+        let units = arrow_select::zip::zip(&present, &first, &next).ok()?.as_primitive().clone();
+        Some(Self { units, scale, least_scale })
     }
 }
 

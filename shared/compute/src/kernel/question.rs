@@ -27,6 +27,8 @@ pub struct Question {
     pub filter: Filter,
     /// Also shows each figure's change from this many periods earlier.
     pub compare: Option<u32>,
+    /// Leaves out the rows that cannot be among so many of a [ranking](crate::figures::Figures::ranked).
+    pub top: Option<usize>,
 }
 
 impl Question {
@@ -38,17 +40,17 @@ impl Question {
         metrics: Vec<Metric>,
     ) -> Self {
         let windows = BTreeMap::from([(0, window)]);
-        Self { calendar, windows, by, shown, metrics, filter: Filter::default(), compare: None }
+        Self { calendar, windows, by, shown, metrics, filter: Filter::default(), compare: None, top: None }
     }
 
     pub fn of(definition: &Definition, calendar: Calendar, windows: BTreeMap<u32, Window>) -> Self {
-        let (by, compare) = match &definition.subject {
-            Subject::Report(report) => (report.by.clone(), report.compare),
-            Subject::Ranking(ranking) => (vec![ranking.target.clone()], None),
+        let (by, compare, top) = match &definition.subject {
+            Subject::Report(report) => (report.by.clone(), report.compare, None),
+            Subject::Ranking(ranking) => (vec![ranking.target.clone()], None, Some(ranking.top as usize)),
         };
         let (shown, filter) =
             (definition.subject.shown_metrics().to_vec(), definition.subject.filter().clone());
-        Self { calendar, windows, by, shown, metrics: definition.metrics.clone(), filter, compare }
+        Self { calendar, windows, by, shown, metrics: definition.metrics.clone(), filter, compare, top }
     }
 
     /// How many periods earlier each window that this question reads lies.
@@ -91,12 +93,15 @@ impl Question {
         Columns::Only(names.into_iter().map(str::to_owned).collect())
     }
 
-    /// Whether it matters when, within this span, an event took place.
     pub(super) fn needs_times(&self, span: &Window) -> bool {
+        self.divides(span) || self.measures().any(|(_, measure)| is_latest(measure))
+    }
+
+    /// Whether events within this span may belong to different windows or periods.
+    pub(super) fn divides(&self, span: &Window) -> bool {
         let holds_span = |kind| self.calendar.window(&self.calendar.period_of(kind, span.start)).covers(span);
         !self.windows.values().any(|window| window.covers(span))
             || !self.dimensions().filter_map(period_kind).all(holds_span)
-            || self.measures().any(|(_, measure)| is_latest(measure))
     }
 
     /// Whether any metric would take any of these rows, whenever they took place.

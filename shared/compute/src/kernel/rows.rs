@@ -1,6 +1,6 @@
 //! From merged tallies to sorted rows of figures.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use daybook_model::{Decimal, Metric, Period, PeriodKind, Rule, Window, change_column, event};
 
@@ -9,12 +9,15 @@ use super::{
     dimension::{Dimension, MISSING, period_kind},
     groups::{Keys, LAG},
     numbers::overflow,
+    prefetch,
     tally::Tally,
 };
 use crate::{
     figures::{Figures, Heading, Role, Table},
     texts::Texts,
 };
+
+const PREFETCHED_ROWS: usize = 512;
 
 /// The rows, or the totals, of every window.
 pub(super) struct Sheet<'a> {
@@ -31,22 +34,22 @@ pub(super) fn figures(
     let now = dimensions[LAG].code("0");
     let counterparts = question.compare.map(|lag| counterparts(question, &mut dimensions, lag));
     let values: Vec<Texts> = dimensions.into_iter().map(Dimension::into_values).collect();
-    let names = [""].into_iter().chain(question.dimensions());
-    let ranks = names.zip(&values).map(|(name, values)| ranks(values, period_kind(name).is_some())).collect();
     let shown = question.metrics.iter().enumerate();
     let shown = question
         .shown
         .iter()
         .filter_map(|name| shown.clone().find(|(_, metric)| metric.name == *name))
         .collect();
-    let writer = Writer { question, now, counterparts, values, ranks, shown };
+    let writer = Writer { question, now, counterparts, values, shown };
 
     let currency = writer.values.len() - 1;
     let has_currency = totals.keys.iter().any(|key| key[LAG] == now && key[currency] != MISSING);
     let end = currency + usize::from(has_currency);
     let columns = writer.headings(end - 1);
-    let rows = writer.table(&rows, LAG + 1..end, &columns)?;
-    let totals = writer.table(&totals, currency..end, &columns[currency - 1..])?;
+    let groups = writer.contenders(&rows, writer.own_groups(rows.keys))?;
+    let rows = writer.table(&rows, groups, LAG + 1..end, &columns)?;
+    let totals =
+        writer.table(&totals, writer.own_groups(totals.keys), currency..end, &columns[currency - 1..])?;
     Ok(Figures { columns, rows, totals })
 }
 
@@ -57,7 +60,6 @@ struct Writer<'a> {
     /// For each dimension that differs between windows, each code's like in the earlier one.
     counterparts: Option<Vec<(usize, Vec<Option<u32>>)>>,
     values: Vec<Texts>,
-    ranks: Vec<Vec<u32>>,
     /// The metrics to show, with their places in the question.
     shown: Vec<(usize, &'a Metric)>,
 }
@@ -83,10 +85,20 @@ impl Writer<'_> {
         headings
     }
 
-    fn table(&self, sheet: &Sheet, dimensions: std::ops::Range<usize>, columns: &[Heading]) -> Result<Table> {
+    fn table(
+        &self,
+        sheet: &Sheet,
+        mut groups: Vec<u32>,
+        dimensions: Range<usize>,
+        columns: &[Heading],
+    ) -> Result<Table> {
+        self.sort(sheet.keys, &mut groups);
         let mut table = Table::new(columns.iter().map(|heading| heading.key.clone()).collect());
         let (mut figures, mut earlier) = (Vec::new(), Vec::new());
-        for group in self.sorted(sheet.keys) {
+        for (line, &group) in groups.iter().enumerate() {
+            if line % PREFETCHED_ROWS == 0 {
+                self.prefetch(sheet, &groups[line..groups.len().min(line + PREFETCHED_ROWS)]);
+            }
             let key = sheet.keys.get(group);
             dimensions.clone().for_each(|place| table.push_cell(self.values[place].get(key[place] as usize)));
             self.work_out(sheet, Some(group), &mut figures)?;
@@ -105,15 +117,46 @@ impl Writer<'_> {
         Ok(table)
     }
 
-    /// The groups of the period's own window, in the order of their dimensions.
-    fn sorted(&self, keys: &Keys) -> Vec<u32> {
-        let mut groups: Vec<u32> =
-            (0..keys.len() as u32).filter(|&group| keys.get(group)[LAG] == self.now).collect();
-        // Stable sorts from the last dimension to the first read each key only once a dimension.
-        for (place, ranks) in self.ranks.iter().enumerate().skip(LAG + 1).rev() {
+    fn prefetch(&self, sheet: &Sheet, groups: &[u32]) {
+        for (place, values) in self.values.iter().enumerate() {
+            let codes: Vec<u32> = groups.iter().map(|&group| sheet.keys.get(group)[place]).collect();
+            prefetch(codes.iter().map(|&code| values.get(code as usize).len() as u64));
+        }
+        sheet.tallies.iter().for_each(|tally| tally.prefetch(groups));
+    }
+
+    fn own_groups(&self, keys: &Keys) -> Vec<u32> {
+        (0..keys.len() as u32).filter(|&group| keys.get(group)[LAG] == self.now).collect()
+    }
+
+    /// The groups that could be ranked, so that a million others need not be sorted and written.
+    fn contenders(&self, sheet: &Sheet, groups: Vec<u32>) -> Result<Vec<u32>> {
+        let (Some(top), Some(&(metric, _))) = (self.question.top, self.shown.first()) else {
+            return Ok(groups);
+        };
+        let (mut contests, mut figures) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for group in groups {
+            let key = sheet.keys.get(group);
+            self.work_out(sheet, Some(group), &mut figures)?;
+            if let Some(value) = figures[metric].filter(|_| key[LAG + 1] != MISSING) {
+                contests.entry(key.last()).or_default().push((Reverse(value), group));
+            }
+        }
+        for contest in contests.values_mut().filter(|contest| top < contest.len()) {
+            let last = contest.select_nth_unstable(top.saturating_sub(1)).1.0;
+            contest.retain(|(value, _)| *value <= last);
+        }
+        Ok(contests.into_values().flatten().map(|(_, group)| group).collect())
+    }
+
+    /// Stable sorts from the last dimension to the first read each key only once a dimension.
+    fn sort(&self, keys: &Keys, groups: &mut [u32]) {
+        let dimensions: Vec<_> = self.question.dimensions().zip(LAG + 1..).collect();
+        for (name, place) in dimensions.into_iter().rev() {
+            let codes = groups.iter().map(|&group| keys.get(group)[place]);
+            let ranks = ranks(&self.values[place], codes, period_kind(name).is_some());
             groups.sort_by_cached_key(|&group| ranks[keys.get(group)[place] as usize]);
         }
-        groups
     }
 
     /// Sets `figures` to that of every metric of the question, for a group or for no events.
@@ -135,11 +178,21 @@ impl Writer<'_> {
 }
 
 /// Each code's place in the order of values: periods by time, text by code point, missing last.
-fn ranks(values: &Texts, are_periods: bool) -> Vec<u32> {
-    let mut order: Vec<(&str, usize)> = values.iter().zip(0..).skip(1).collect();
+fn ranks(values: &Texts, codes: impl Iterator<Item = u32>, are_periods: bool) -> Vec<u32> {
+    let mut is_used = vec![false; values.len()];
+    codes.for_each(|code| is_used[code as usize] = code != MISSING);
+    // The first bytes settle most comparisons without a visit to the text.
+    let start = |code| {
+        let bytes = values.get(code).as_bytes();
+        u64::from_be_bytes(std::array::from_fn(|place| bytes.get(place).copied().unwrap_or(0)))
+    };
+    let mut order: Vec<_> =
+        (0..values.len()).filter(|&code| is_used[code]).map(|code| (start(code), code)).collect();
     match are_periods {
-        true => order.sort_by_cached_key(|(label, _)| label.parse::<Period>().ok()),
-        false => order.sort_unstable(),
+        true => order.sort_by_cached_key(|&(_, code)| values.get(code).parse::<Period>().ok()),
+        false => order.sort_unstable_by(|one, other| {
+            one.0.cmp(&other.0).then_with(|| values.get(one.1).cmp(values.get(other.1)))
+        }),
     }
     let mut ranks = vec![u32::MAX; values.len()];
     order.into_iter().zip(0..).for_each(|((_, code), rank)| ranks[code] = rank);

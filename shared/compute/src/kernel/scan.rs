@@ -1,13 +1,17 @@
-use std::sync::Arc;
+use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
 use arrow_array::UInt32Array;
+use daybook_model::{Aggregate, Expression};
 
 use super::{
     Partial, Question, Result,
+    cells::Cells,
     dimension::{Codes, MISSING, Times, period_kind},
-    distinct::{self, PARTITIONS, Sorter, Values},
+    distinct::{self, Members, PARTITIONS, Values},
+    numbers::overflow,
     partial::{Checked, Head, State},
     selection::{Rows, Selectors},
+    tally::{Gathered, Tally},
 };
 use crate::{batch::Batch, segment::SegmentData};
 
@@ -19,17 +23,21 @@ const NO_WINDOW: u32 = u32::MAX;
 pub struct Scan {
     question: Arc<Question>,
     selectors: Selectors,
+    /// The fields that select or group rows.
+    deciding: Vec<String>,
     state: State,
     /// For each measure, its distinct values if it needs them.
     values: Vec<Option<Values>>,
-    sorter: Sorter,
+    members: Members,
 }
 
 impl Scan {
     pub fn new(question: Arc<Question>) -> Self {
         let values = question.measures().map(|(_, measure)| distinct::field(measure).map(|_| Values::new()));
         let (selectors, state, values) = (Selectors::new(&question), State::new(&question), values.collect());
-        Self { question, selectors, state, values, sorter: Sorter::default() }
+        let deciding: BTreeSet<&str> = selectors.fields().chain(question.dimensions()).collect();
+        let deciding = deciding.into_iter().map(str::to_owned).collect();
+        Self { question, selectors, deciding, state, values, members: Members::default() }
     }
 
     /// Adds a segment that was read with at least [`Question::columns`].
@@ -48,7 +56,11 @@ impl Scan {
 
     pub fn add_batch(&mut self, batch: &Batch) -> Result<()> {
         assert_eq!(batch.times().len(), batch.rows(), "the batch was read with its times");
-        self.add(batch, Times::Each(batch.times()))
+        match batch.span() {
+            None => Ok(()),
+            Some(span) if self.question.divides(&span) => self.add(batch, Times::Each(batch.times())),
+            Some(span) => self.add(batch, Times::Alike(span.start.as_microsecond())),
+        }
     }
 
     /// Adds the result of another scan for the same question.
@@ -61,9 +73,7 @@ impl Scan {
         for partition in 0..PARTITIONS {
             let mut bytes = rest.verified(all, 0, partition)?;
             for values in self.values.iter_mut().flatten() {
-                let members = values.members(partition);
-                bytes = members.read(bytes, &rest.groups);
-                members.tidy(&mut self.sorter);
+                bytes = values.read(partition, bytes, &rest.groups, &mut self.members);
             }
         }
         Ok(())
@@ -78,20 +88,45 @@ impl Scan {
         self.state.inside += inside as u64;
         self.state.outside += (batch.rows() - inside) as u64;
 
-        let selected = self.selectors.select(batch, Some(&lags));
-        if selected.any.count(batch) == 0 {
+        let cells = matches!(times, Times::Alike(_)).then(|| Cells::of(batch, &self.deciding)).flatten();
+        let examples = cells.as_ref().map(|cells| cells.examples(batch));
+        // From here on a row stands for its whole cell, if there are cells.
+        let deciding = examples.as_ref().unwrap_or(batch);
+        let selected = self.selectors.select(deciding, Some(&lags));
+        if selected.any.count(deciding) == 0 {
             return Ok(());
         }
-        let groups = assign(&self.question, &mut self.state, batch, times, &lags, &selected.any);
+        let groups = assign(&self.question, &mut self.state, deciding, times, &lags, &selected.any);
+
+        let (mut gathered, groups_of_rows) = (Vec::new(), OnceCell::new());
         let states = self.state.tallies.iter_mut().zip(&mut self.values);
-        for (((metric, measure), rows), (tally, values)) in
-            self.question.measures().zip(selected.by_measure()).zip(states)
-        {
-            tally.add(metric, measure, batch, rows, &groups)?;
-            if let (Some(values), Some(column)) =
-                (values, distinct::field(measure).and_then(|field| batch.column(field)))
-            {
-                values.add(column, rows, &groups, &mut self.sorter);
+        let measures = self.question.measures().zip(selected.by_measure());
+        for (((metric, measure), rows), (tally, values)) in measures.zip(states) {
+            let (rows, groups) = match (&cells, &mut *tally, &measure.aggregate) {
+                (None, ..) => (rows, &groups),
+                (Some(cells), Tally::Count(counts), Aggregate::Count(_)) => {
+                    rows.for_each(&groups, |cell, group| {
+                        counts[group] += u64::from(cells.occupied[cell].rows)
+                    });
+                    continue;
+                }
+                (Some(cells), Tally::Sum(sums), Aggregate::Sum(input) | Aggregate::Average(input))
+                    if let Some(gathered) = gather_once(&mut gathered, input, batch, cells) =>
+                {
+                    let add = |cell: usize, group: usize| {
+                        gathered.add_to(&mut sums[group], cells.occupied[cell].place)
+                    };
+                    rows.try_backwards(&groups, add).map_err(overflow(metric))?;
+                    continue;
+                }
+                (Some(cells), ..) => {
+                    (&cells.rows(rows), groups_of_rows.get_or_init(|| cells.spread(&groups)))
+                }
+            };
+            tally.add(metric, measure, batch, rows, groups)?;
+            let column = distinct::field(measure).and_then(|field| batch.column(field));
+            if let (Some(values), Some(column)) = (values, column) {
+                values.add(column, rows, groups, &mut self.members);
             }
         }
         Ok(())
@@ -117,7 +152,7 @@ impl Scan {
         let write = |partition| {
             let mut bytes = Vec::new();
             for values in self.values.iter_mut().flatten() {
-                values.write(partition, &mut self.sorter, &mut bytes);
+                values.write(partition, &mut bytes, &mut self.members);
             }
             bytes
         };
@@ -127,6 +162,22 @@ impl Scan {
         let (values, keys) = groups.into_parts();
         Partial::new(&Head { inside, outside, values, keys, tallies, partitions }, &written)
     }
+}
+
+/// Metrics that add up the same thing for different cells, as sales and refunds do, share one pass.
+fn gather_once<'a, 'b>(
+    known: &'b mut Vec<(&'a Expression, Option<Gathered>)>,
+    input: &'a Expression,
+    batch: &Batch,
+    cells: &Cells,
+) -> Option<&'b Gathered> {
+    // As text, since `1.0` equals `1` and yet gives a sum another scale.
+    let place =
+        known.iter().position(|(known, _)| known.to_string() == input.to_string()).unwrap_or_else(|| {
+            known.push((input, Gathered::of_cells(input, batch, cells)));
+            known.len() - 1
+        });
+    known[place].1.as_ref()
 }
 
 /// A group for each row of the batch, which means something only for `rows`. No other row makes a

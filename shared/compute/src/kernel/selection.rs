@@ -15,6 +15,21 @@ pub(super) enum Rows {
 }
 
 impl Rows {
+    pub fn chosen(answers: &[bool]) -> Self {
+        let count = answers.iter().map(|&answer| u32::from(answer)).sum::<u32>() as usize;
+        if count == answers.len() {
+            return Self::All;
+        }
+        // Every row is written and only the chosen are kept, since a branch here is unpredictable.
+        let (mut rows, mut kept) = (vec![0; count + 1], 0);
+        for (row, &answer) in answers.iter().enumerate() {
+            rows[kept] = row as u32;
+            kept += usize::from(answer);
+        }
+        rows.truncate(count);
+        Self::Only(rows)
+    }
+
     pub fn count(&self, batch: &Batch) -> usize {
         match self {
             Self::All => batch.rows(),
@@ -23,12 +38,18 @@ impl Rows {
     }
 
     /// Visits the chosen rows with their groups, of which there is one for every row of the batch.
-    #[inline]
+    #[inline(always)]
     pub fn for_each(&self, groups: &[u32], mut visit: impl FnMut(usize, usize)) {
         match self {
-            Self::All => groups.iter().enumerate().for_each(|(row, &group)| visit(row, group as usize)),
+            Self::All => {
+                for (row, &group) in groups.iter().enumerate() {
+                    visit(row, group as usize);
+                }
+            }
             Self::Only(rows) => {
-                rows.iter().for_each(|&row| visit(row as usize, groups[row as usize] as usize))
+                for &row in rows {
+                    visit(row as usize, groups[row as usize] as usize);
+                }
             }
         }
     }
@@ -94,23 +115,11 @@ impl Mask {
     }
 
     fn rows(&self) -> Rows {
-        let answers = match self {
-            Self::Same(true) => return Rows::All,
-            Self::Same(false) => return Rows::Only(Vec::new()),
-            Self::Each(answers) => answers,
-        };
-        let count = answers.iter().map(|&answer| u32::from(answer)).sum::<u32>() as usize;
-        if count == answers.len() {
-            return Rows::All;
+        match self {
+            Self::Same(true) => Rows::All,
+            Self::Same(false) => Rows::Only(Vec::new()),
+            Self::Each(answers) => Rows::chosen(answers),
         }
-        // Every row is written and only the chosen are kept, since a branch here is unpredictable.
-        let (mut rows, mut kept) = (vec![0; count + 1], 0);
-        for (row, &answer) in answers.iter().enumerate() {
-            rows[kept] = row as u32;
-            kept += usize::from(answer);
-        }
-        rows.truncate(count);
-        Rows::Only(rows)
     }
 }
 
@@ -160,6 +169,12 @@ impl Selectors {
             }));
         }
         Self { overall: question.filter.0.clone().into_iter().collect(), different, places }
+    }
+
+    /// Every field that has a say in which rows are taken.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        let conditions = self.different.iter().flat_map(|selector| &selector.conditions).chain(&self.overall);
+        conditions.map(|(field, _)| field.as_str()).chain([event::TYPE])
     }
 
     /// `lags` says in which window each row lies. Without it, time plays no part.

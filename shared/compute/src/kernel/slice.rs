@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     Result,
-    distinct::{Members, Pair, Sorter},
+    distinct::{Members, Pair},
     partial::Rest,
 };
 
@@ -53,7 +53,7 @@ impl Slice {
         let Shared { partials, levels } = &*self.shared;
         assert_eq!(fetched.len(), partials.len(), "there are bytes for each range");
         let mut counters: Vec<_> = levels.iter().map(|levels| levels.each_ref().map(Counter::new)).collect();
-        let (mut members, mut sorter) = (Members::default(), Sorter::default());
+        let mut members = Members::default();
         for partition in self.partitions.clone() {
             let verified = partials.iter().zip(fetched);
             let verified = verified
@@ -64,7 +64,7 @@ impl Slice {
                 for (bytes, partial) in unread.iter_mut().zip(partials) {
                     *bytes = members.read(bytes, &partial.groups);
                 }
-                let pairs = sorter.sort(&members);
+                let pairs = members.sorted();
                 counters.iter_mut().for_each(|counter| counter.count(pairs));
             }
         }

@@ -4,12 +4,14 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use arrow_array::{Array, Int64Array};
 use arrow_buffer::i256;
-use daybook_model::{Aggregate, Decimal, Measure, Metric, Overflow, event};
+use daybook_model::{Aggregate, Decimal, Expression, Measure, Metric, Overflow, event};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Result,
+    cells::Cells,
     numbers::{Numbers, overflow, uniform},
+    prefetch,
     selection::Rows,
 };
 use crate::batch::{Batch, Scratch};
@@ -47,23 +49,35 @@ pub(super) struct Latest {
 }
 
 impl Sum {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, other: Self) -> Result<(), Overflow> {
+        if self.count == 0 {
+            *self = other;
+            return Ok(());
+        }
         let scale = self.scale.max(other.scale);
-        let units = self.units_at(scale).zip(other.units_at(scale));
-        let units = units.and_then(|(ours, theirs)| ours.checked_add(theirs)).ok_or(Overflow)?;
+        let units = match self.scale == other.scale {
+            true => self.units.checked_add(other.units),
+            false => self
+                .units_at(scale)
+                .zip(other.units_at(scale))
+                .and_then(|(ours, theirs)| ours.checked_add(theirs)),
+        };
+        let units = units.ok_or(Overflow)?;
         *self = Self { units, count: self.count + other.count, scale };
         Ok(())
     }
 
     #[inline]
     fn units_at(&self, scale: u8) -> Option<i256> {
-        if scale == self.scale {
-            return Some(self.units);
-        }
         let factor = Decimal::power_of_ten(scale - self.scale)?;
         let narrow = self.units.to_i128().and_then(|units| units.checked_mul(factor));
         narrow.map(i256::from_i128).or_else(|| self.units.checked_mul(i256::from_i128(factor)))
+    }
+
+    /// Reads both ends, since a sum may lie across two cache lines.
+    fn word(&self) -> u64 {
+        self.units.as_i128() as u64 ^ self.count
     }
 
     #[inline]
@@ -171,6 +185,16 @@ impl Tally {
         })
     }
 
+    pub fn prefetch(&self, groups: &[u32]) {
+        let groups = groups.iter().map(|&group| group as usize);
+        match self {
+            Self::Count(counts) => prefetch(groups.map(|group| counts[group])),
+            Self::Sum(sums) => prefetch(groups.map(|group| sums[group].word())),
+            Self::Min(kept) | Self::Max(kept) => prefetch(groups.map(|group| kept[group].is_some().into())),
+            Self::Latest(kept) => prefetch(groups.map(|group| kept[group].is_some().into())),
+        }
+    }
+
     pub fn is_like(&self, other: &Self) -> bool {
         std::mem::discriminant(self) == std::mem::discriminant(other)
     }
@@ -236,31 +260,64 @@ fn add_uniform(
     rows: &Rows,
     groups: &[u32],
 ) -> Result<(), Overflow> {
-    let values = &units.values()[..];
-    if units.null_count() == units.len() {
-        return Ok(());
-    }
     if sums.len() > groups.len() / 2 {
+        prefetch(groups.iter().map(|&group| sums[group as usize].word()));
         return rows.try_backwards(groups, |row, group| match units.is_valid(row) {
-            true => sums[group].add(Sum::of(values[row].into(), scale, 1)),
+            true => sums[group].add(Sum::of(units.value(row).into(), scale, 1)),
             false => Ok(()),
         });
     }
-    // Few groups: gather the batch in integers that cannot overflow, with the count in the low
-    // 32 bits so that one addition serves both.
-    let mut gathered = vec![0i128; sums.len()];
-    let mut gather = |row: usize, group: usize| gathered[group] += i128::from(values[row]) << 32 | 1;
-    match units.nulls().filter(|nulls| nulls.null_count() > 0) {
-        None => rows.for_each(groups, gather),
-        Some(nulls) => rows.for_each(groups, |row, group| {
-            if nulls.is_valid(row) {
-                gather(row, group);
-            }
-        }),
+    let gathered = Gathered::new(units, scale, rows, groups, sums.len());
+    sums.iter_mut().enumerate().try_for_each(|(group, sum)| gathered.add_to(sum, group))
+}
+
+/// The sums of one batch for a few places, in integers that cannot overflow. The count is in the
+/// low 32 bits, so that one addition serves both.
+pub(super) struct Gathered {
+    sums: Vec<i128>,
+    scale: u8,
+}
+
+impl Gathered {
+    fn new(units: &Int64Array, scale: u8, rows: &Rows, place_of_row: &[u32], places: usize) -> Self {
+        let (mut sums, values) = (vec![0i128; places], &units.values()[..]);
+        let counted = |row: usize| i128::from(values[row]) << 32 | 1;
+        match units.nulls().filter(|nulls| nulls.null_count() > 0) {
+            None => rows.for_each(place_of_row, |row, place| sums[place] += counted(row)),
+            Some(nulls) => rows.for_each(place_of_row, |row, place| {
+                sums[place] += counted(row) & -i128::from(nulls.is_valid(row));
+            }),
+        }
+        Self { sums, scale }
     }
-    let mut touched = sums.iter_mut().zip(gathered).filter(|(_, gathered)| *gathered != 0);
-    touched
-        .try_for_each(|(sum, gathered)| sum.add(Sum::of(gathered >> 32, scale, u64::from(gathered as u32))))
+
+    /// The sum of each cell, if that can be had without working the expression out row by row.
+    pub fn of_cells(input: &Expression, batch: &Batch, cells: &Cells) -> Option<Self> {
+        let (units, scale) = uniform(input, batch)?;
+        if units.null_count() == 0 {
+            // Usual amounts cannot overflow 64 bits within a batch, and the cells know their counts.
+            let (mut narrow, mut magnitudes) = (vec![0i64; cells.places], 0);
+            for (&place, &value) in cells.place_of_row.iter().zip(units.values()) {
+                narrow[place as usize] = narrow[place as usize].wrapping_add(value);
+                magnitudes |= value ^ (value >> 63);
+            }
+            if magnitudes < i64::MAX / units.len() as i64 {
+                let mut sums = vec![0; cells.places];
+                for cell in &cells.occupied {
+                    sums[cell.place] = i128::from(narrow[cell.place]) << 32 | i128::from(cell.rows);
+                }
+                return Some(Self { sums, scale });
+            }
+        }
+        Some(Self::new(&units, scale, &Rows::All, &cells.place_of_row, cells.places))
+    }
+
+    pub fn add_to(&self, sum: &mut Sum, place: usize) -> Result<(), Overflow> {
+        match self.sums[place] {
+            0 => Ok(()),
+            counted => sum.add(Sum::of(counted >> 32, self.scale, u64::from(counted as u32))),
+        }
+    }
 }
 
 /// An `i256` as two `i128`s, of which the second is zero for any sum that fits the first.

@@ -65,7 +65,7 @@ fn slices_keep_to_their_budget_and_may_be_counted_in_any_order() {
 }
 
 #[test]
-fn dimensions_with_too_many_combinations_for_an_array_still_group() {
+fn many_dimensions_with_many_values_group_alike_in_every_segment() {
     let case = Case::report(DAY, &["a", "b", "c"], &["orders"]);
     let value = |number: u64| format!("v{}", number % 500);
     let rows = |numbers| vec![numbered(numbers, &[("a", &value), ("b", &value), ("c", &value)])];

@@ -20,9 +20,9 @@ use serde_json::json;
 use crate::support::{Case, batch, batch_with};
 
 const SEEDS: u64 = 300;
-const METRICS: [&str; 19] = [
+const METRICS: [&str; 21] = [
     "events", "orders", "gross", "refunds", "fees", "charged", "least", "most", "mean", "last", "goods",
-    "share", "buyers", "prices", "back", "returned", "net", "basket", "rate",
+    "share", "kept", "spared", "buyers", "prices", "back", "returned", "net", "basket", "rate",
 ];
 
 fn pick<T: Copy>(random: &mut StdRng, choices: &[T]) -> T {
@@ -180,6 +180,27 @@ fn any_split_gives_the_figures_of_the_reference() {
 
         let window = case.calendar.window(&case.period);
         assert_eq!(case.figures(&events, 1).unwrap().digest(&window), figures.digest(&window), "seed {seed}");
+    }
+}
+
+/// Only a batch that is large and lies in one period takes the short cut of cells.
+#[test]
+fn large_batches_give_the_figures_of_small_ones() {
+    const COPIES: usize = 40;
+    for seed in 0..SEEDS / 3 {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let case = case(random);
+        let mut events = events(random, &case);
+        let time = case.calendar.window(&case.period).start;
+        events.iter_mut().for_each(|event| event.time = time);
+        let small = batch(&events);
+        let large = small.take((0..events.len() as u32).cycle().take(COPIES * events.len()));
+        let [of_large, of_small] = [vec![large], vec![small; COPIES]].map(|batches| {
+            let mut scan = Scan::new(case.question.clone());
+            batches.iter().for_each(|batch| scan.add_batch(batch).unwrap());
+            case.merge(&[scan.finish()]).unwrap()
+        });
+        assert_eq!(of_large, of_small, "seed {seed}");
     }
 }
 

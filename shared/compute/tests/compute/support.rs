@@ -24,6 +24,8 @@ pub const METRICS: &str = r#"
     last     = { aggregate = "latest", field = "fee" }
     goods    = { aggregate = "sum", expression = "quantity * amount - fee + 0.125" }
     share    = { aggregate = "sum", expression = "abs(coalesce(fee, -1)) / quantity", decimals = 2 }
+    kept     = { aggregate = "sum", expression = "amount - coalesce(fee, 0)" }
+    spared   = { event = "refund", aggregate = "sum", expression = "coalesce(-fee, abs(amount), 1)" }
     buyers   = { event = "payment", aggregate = "distinct", field = "user" }
     prices   = { aggregate = "distinct", field = "amount" }
     back     = { event = "payment", aggregate = "retained", field = "user", lag = 1 }

@@ -3,19 +3,13 @@
 //! The bytes hold each value once: a [`Header`], the keys, the groups of one value after another,
 //! and a bit for each of those groups that is set where the next value begins.
 
-use std::hash::BuildHasher;
-
 use bytemuck::{Pod, Zeroable};
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
-use super::key::little_endian;
-
-/// Repeats are not worth removing from fewer pairs than this.
-const UNTIDY_PAIRS_MIN: usize = 32_768;
+use crate::kernel::{key::little_endian, numbering::Numbering};
 
 /// A value, by its number in the partition, was seen in a group.
 #[derive(Clone, Copy, Default)]
+#[repr(align(8))]
 pub(in crate::kernel) struct Pair {
     pub value: u32,
     pub group: u32,
@@ -30,77 +24,94 @@ struct Header {
     group_bytes: u8,
 }
 
+/// One is used for partition after partition, so that its memory stays in the processor's cache.
 #[derive(Default)]
 pub(in crate::kernel) struct Members {
-    /// In the order in which they were first seen, so that the bytes do not depend on `hasher`.
-    keys: Vec<u128>,
-    index: HashTable<u32>,
-    hasher: RandomState,
-    pairs: Vec<Pair>,
-    /// How many pairs were left when repeats were last removed.
-    tidy_pairs: usize,
+    numbering: Numbering,
+    /// The two halves of each pair.
+    values: Vec<u32>,
+    groups: Vec<u32>,
+    sorted: Vec<Pair>,
+    /// For each group, the last value seen in it, counted on through all the partitions.
+    last_seen: Vec<u64>,
+    values_before: u64,
+    spare_keys: Vec<u128>,
+    spare_numbers: Vec<u32>,
 }
 
 impl Members {
     pub fn clear(&mut self) {
-        self.keys.clear();
-        self.index.clear();
-        self.pairs.clear();
+        self.values_before += self.numbering.keys().len() as u64;
+        self.numbering.clear();
+        self.values.clear();
+        self.groups.clear();
     }
 
-    fn reserve(&mut self, values: usize) {
-        let more = values.saturating_sub(self.keys.len());
-        self.keys.reserve(more);
-        self.index.reserve(more, |&value| self.hasher.hash_one(self.keys[value as usize]));
-    }
-
-    #[inline]
-    fn number(&mut self, key: u128) -> u32 {
-        let hash = self.hasher.hash_one(key);
-        if let Some(&value) = self.index.find(hash, |&value| self.keys[value as usize] == key) {
-            return value;
+    /// Takes blocks of keys with their groups.
+    pub fn add(&mut self, blocks: impl Iterator<Item = impl Iterator<Item = (u128, u32)> + Clone>) {
+        self.spare_keys.clear();
+        for block in blocks {
+            self.spare_keys.extend(block.clone().map(|(key, _)| key));
+            self.groups.extend(block.map(|(_, group)| group));
         }
-        let value = self.keys.len() as u32;
-        self.keys.push(key);
-        self.index.insert_unique(hash, value, |&value| self.hasher.hash_one(self.keys[value as usize]));
-        value
+        self.numbering.number(&self.spare_keys, &mut self.values);
     }
 
-    pub fn extend(&mut self, seen: impl ExactSizeIterator<Item = (u128, u32)>) {
-        self.reserve(seen.len());
-        let mut pairs = std::mem::take(&mut self.pairs);
-        pairs.extend(seen.map(|(key, group)| Pair { value: self.number(key), group }));
-        self.pairs = pairs;
+    pub fn iter(&self) -> impl Iterator<Item = (u128, u32)> {
+        let keys = self.values.iter().map(|&value| self.numbering.keys()[value as usize]);
+        keys.zip(self.groups.iter().copied())
     }
 
-    /// Removes repeats once the pairs have doubled, so that memory follows what is distinct.
-    pub fn tidy(&mut self, sorter: &mut Sorter) {
-        if self.pairs.len() >= UNTIDY_PAIRS_MIN.max(2 * self.tidy_pairs) {
-            let unique = sorter.unique(self);
-            self.pairs.clear();
-            self.pairs.extend_from_slice(unique);
-            self.tidy_pairs = unique.len();
+    /// The pairs in order of their values, repeats included.
+    pub fn sorted(&mut self) -> &[Pair] {
+        self.spare_numbers.clear();
+        self.spare_numbers.resize(self.numbering.keys().len(), 0);
+        self.sorted.resize(self.values.len(), Pair::default());
+        let (places, sorted) = (&mut self.spare_numbers[..], &mut self.sorted[..]);
+        self.values.iter().for_each(|&value| places[value as usize] += 1);
+        places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
+        for (&value, &group) in self.values.iter().zip(&self.groups) {
+            let place = &mut places[value as usize];
+            sorted[*place as usize] = Pair { value, group };
+            *place += 1;
         }
+        sorted
     }
 
-    pub fn write(self, sorter: &mut Sorter, bytes: &mut Vec<u8>) {
-        let pairs = sorter.unique(&self);
+    /// Leaves each pair once, in order of their values.
+    pub fn remove_repeats(&mut self) {
+        self.sorted();
+        let groups = self.groups.iter().copied().max().map_or(0, |last| last as usize + 1);
+        self.last_seen.resize(groups.max(self.last_seen.len()), 0);
+        let (last_seen, first, mut kept) = (&mut self.last_seen[..], self.values_before + 1, 0);
+        let (values, groups) = (&mut self.values[..], &mut self.groups[..]);
+        for &Pair { value, group } in &self.sorted {
+            (values[kept], groups[kept]) = (value, group);
+            let value = first + u64::from(value);
+            kept += usize::from(std::mem::replace(&mut last_seen[group as usize], value) != value);
+        }
+        self.values.truncate(kept);
+        self.groups.truncate(kept);
+    }
+
+    pub fn write(&mut self, bytes: &mut Vec<u8>) {
+        self.remove_repeats();
+        let (keys, values, groups) = (self.numbering.keys(), &self.values, &self.groups);
         let width = |all_bits: u128| (u128::BITS - all_bits.leading_zeros()).div_ceil(8).max(1) as usize;
-        let key_bytes = width(self.keys.iter().fold(0, |all, key| all | key));
-        let group_bytes = width(pairs.iter().fold(0, |all, pair| all | pair.group).into());
+        let key_bytes = width(keys.iter().fold(0, |all, key| all | key));
+        let group_bytes = width(groups.iter().fold(0, |all, group| all | group).into());
         bytes.extend_from_slice(bytemuck::bytes_of(&Header {
-            values: (self.keys.len() as u32).to_le_bytes(),
-            pairs: (pairs.len() as u32).to_le_bytes(),
+            values: (keys.len() as u32).to_le_bytes(),
+            pairs: (groups.len() as u32).to_le_bytes(),
             key_bytes: key_bytes as u8,
             group_bytes: group_bytes as u8,
         }));
-        write_narrowed(bytes, self.keys.iter().map(|key| key.to_le_bytes()), key_bytes);
-        write_narrowed(bytes, pairs.iter().map(|pair| pair.group.to_le_bytes()), group_bytes);
+        write_narrowed(bytes, keys.iter().map(|key| key.to_le_bytes()), key_bytes);
+        write_narrowed(bytes, groups.iter().map(|group| group.to_le_bytes()), group_bytes);
         let mut previous = 0;
-        bytes.extend(pairs.chunks(8).map(|pairs| {
-            pairs.iter().enumerate().fold(0, |steps, (bit, pair)| {
-                steps | u8::from(pair.value != std::mem::replace(&mut previous, pair.value)) << bit
-            })
+        bytes.extend(values.chunks(8).map(|values| {
+            let steps = values.iter().map(|&value| (value - std::mem::replace(&mut previous, value)) as u8);
+            steps.enumerate().fold(0, |byte, (bit, step)| byte | step << bit)
         }));
     }
 
@@ -114,16 +125,20 @@ impl Members {
         let their_groups = &keys[values * key_bytes..];
         let (steps, rest) = their_groups[pairs * group_bytes..].split_at(pairs.div_ceil(8));
 
-        self.reserve(values);
-        let numbers: Vec<u32> = (0..values)
-            .map(|place| self.number(little_endian(&keys[place * key_bytes..], key_bytes)))
-            .collect();
-        let mut value = 0;
-        self.pairs.extend((0..pairs).map(|place| {
+        self.spare_keys.clear();
+        self.spare_keys.extend((0..values).map(|place| little_endian(&keys[place * key_bytes..], key_bytes)));
+        self.spare_numbers.clear();
+        self.numbering.number(&self.spare_keys, &mut self.spare_numbers);
+        let (numbers, mut value) = (&self.spare_numbers[..], 0);
+        self.values.extend((0..pairs).map(move |place| {
             value += usize::from(steps[place / 8] >> (place % 8) & 1);
-            let group = little_endian(&their_groups[place * group_bytes..], group_bytes);
-            Pair { value: numbers[value], group: groups[group as usize] }
+            numbers[value]
         }));
+        let group = |place| groups[little_endian(&their_groups[place * group_bytes..], group_bytes) as usize];
+        match group_bytes {
+            1 => self.groups.extend(their_groups[..pairs].iter().map(|&group| groups[usize::from(group)])),
+            _ => self.groups.extend((0..pairs).map(group)),
+        }
         rest
     }
 }
@@ -134,54 +149,13 @@ fn write_narrowed<const BYTES: usize>(
     numbers: impl ExactSizeIterator<Item = [u8; BYTES]>,
     width: usize,
 ) {
+    if width == 1 {
+        return bytes.extend(numbers.map(|number| number[0]));
+    }
     let (start, length) = (bytes.len(), numbers.len() * width);
     bytes.resize(start + length + BYTES, 0);
     let room = &mut bytes[start..];
     // A copy of fixed size is far quicker, and the next number overwrites the excess.
     numbers.enumerate().for_each(|(place, number)| room[place * width..][..BYTES].copy_from_slice(&number));
     bytes.truncate(start + length);
-}
-
-/// Room to bring the pairs of each value together, which is reused from partition to partition.
-#[derive(Default)]
-pub(in crate::kernel) struct Sorter {
-    places: Vec<u32>,
-    sorted: Vec<Pair>,
-    /// For each group, the last value seen in it, counted on through all the calls.
-    last_seen: Vec<u64>,
-    values_seen: u64,
-}
-
-impl Sorter {
-    /// The pairs in order of their values, repeats included.
-    pub fn sort(&mut self, members: &Members) -> &mut [Pair] {
-        self.places.clear();
-        self.places.resize(members.keys.len(), 0);
-        let places = &mut self.places[..];
-        members.pairs.iter().for_each(|pair| places[pair.value as usize] += 1);
-        places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
-        self.sorted.resize(members.pairs.len(), Pair::default());
-        let sorted = &mut self.sorted[..];
-        for pair in &members.pairs {
-            let place = &mut places[pair.value as usize];
-            sorted[*place as usize] = *pair;
-            *place += 1;
-        }
-        sorted
-    }
-
-    /// The pairs in order of their values, each once.
-    fn unique(&mut self, members: &Members) -> &[Pair] {
-        let groups = self.sort(members).iter().map(|pair| pair.group as usize + 1).max().unwrap_or(0);
-        self.last_seen.resize(groups.max(self.last_seen.len()), 0);
-        let (sorted, last_seen, mut kept) = (&mut self.sorted[..], &mut self.last_seen[..], 0);
-        for place in 0..sorted.len() {
-            let pair = sorted[place];
-            let value = self.values_seen + u64::from(pair.value) + 1;
-            sorted[kept] = pair;
-            kept += usize::from(std::mem::replace(&mut last_seen[pair.group as usize], value) != value);
-        }
-        self.values_seen += members.keys.len() as u64;
-        &sorted[..kept]
-    }
 }
