@@ -99,6 +99,13 @@ impl FromStr for Format {
     }
 }
 
+/// [`Document::file_name`], for one that has not been read.
+pub fn file_name(tenant: &str, report: &str, period: &str, revision: u32, format: Format) -> String {
+    let stem = format!("{tenant}-{report}-{period}-r{revision}");
+    let stem = stem.replace(|letter: char| !letter.is_alphanumeric() && !"-_+".contains(letter), "_");
+    format!("{stem}.{format}")
+}
+
 impl Document {
     /// JSON is the canonical format, from which the document can be read back.
     pub fn render(&self, format: Format) -> Result<Bytes, String> {
@@ -113,9 +120,7 @@ impl Document {
 
     /// A name that is safe in any file system and any header, such as `acme-sales-2026-06-11-r1.csv`.
     pub fn file_name(&self, format: Format) -> String {
-        let stem = format!("{}-{}-{}-r{}", self.tenant, self.report, self.period, self.revision);
-        let stem = stem.replace(|letter: char| !letter.is_alphanumeric() && !"-_+".contains(letter), "_");
-        format!("{stem}.{format}")
+        file_name(&self.tenant, &self.report, &self.period, self.revision, format)
     }
 
     /// The lines of a file that is plain data, where a total would be taken for one more row. A

@@ -31,6 +31,19 @@ impl Kind {
     }
 }
 
+impl Error {
+    /// Takes an error of one kind to mean that there is nothing.
+    pub(crate) fn unless<T>(self, kind: Kind) -> Result<Option<T>> {
+        if self.kind == kind { Ok(None) } else { Err(self) }
+    }
+
+    /// The message, cut to a length that an item can keep.
+    pub(crate) fn brief(&self) -> String {
+        const CHARACTERS_MAX: usize = 1000;
+        self.message.chars().take(CHARACTERS_MAX).collect()
+    }
+}
+
 impl From<daybook_storage::Error> for Error {
     fn from(error: daybook_storage::Error) -> Self {
         match error {

@@ -4,15 +4,22 @@ pub mod access;
 mod definitions;
 mod encoding;
 mod error;
+mod files;
 mod groups;
 mod host;
 mod journal;
 mod ledger;
+mod live;
+mod merging;
 mod message;
 mod objects;
 mod records;
+mod reports;
 mod runs;
+mod scanning;
 mod tenants;
+mod tick;
+mod workers;
 
 use std::sync::Arc;
 
@@ -25,9 +32,19 @@ pub use error::{Error, Kind, Result};
 pub use host::{Host, Processors, Random};
 pub use journal::{EventName, IdempotencyKey, Receipt};
 pub use ledger::{Change, Event, Ledger, Moved, Pin, Seal};
+pub use live::{LiveFigures, LiveQuery};
 pub use message::Message;
 pub use records::Stored;
+pub use reports::{
+    Content, Diff, Download, Edition, Input, Manifest, MovedCell, OfficialReport, Verification,
+};
+pub use runs::{
+    BackfillRequest, BackfillState, BackfillView, Budget, Call, CloseRequest, Closing, DefinitionChoice,
+    Mismatch, RerunRequest, RunFilter, RunId, RunState, RunView, ShardCounts, Status, Trigger,
+    UnfinishedShard, WaitingFor,
+};
 pub use tenants::{NewTenant, Tenant, TenantStatus};
+pub use tick::Tick;
 
 /// Cheap to clone. It holds no state that another process would need.
 #[derive(Clone)]
@@ -36,6 +53,7 @@ pub struct Engine {
     host: Host,
     settings: Arc<Settings>,
     acceptances: Arc<journal::Acceptances>,
+    local: Arc<workers::Local>,
 }
 
 /// Sizes that change how work is divided, and never a result.
@@ -45,17 +63,31 @@ pub struct Settings {
     /// How much of a large posting's working data stays in memory.
     pub spill_bytes_max: usize,
     pub upload_part_bytes: u64,
+    /// A shard takes whole segments, up to about this many rows.
+    pub shard_rows_max: u64,
+    /// From this many rows a shard is worth a processor of its own, and says when it has begun.
+    pub shard_rows_large: u64,
+    /// How often a shard or an aggregation is tried before its run fails.
+    pub attempts_max: u32,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { segment_rows_max: 500_000, spill_bytes_max: 128 << 20, upload_part_bytes: 16 << 20 }
+        Self {
+            segment_rows_max: 500_000,
+            spill_bytes_max: 128 << 20,
+            upload_part_bytes: 16 << 20,
+            shard_rows_max: 2_500_000,
+            shard_rows_large: 250_000,
+            attempts_max: 6,
+        }
     }
 }
 
 impl Engine {
     pub fn new(storage: Storage, host: Host, settings: Settings) -> Self {
-        Self { storage, host, settings: Arc::new(settings), acceptances: Arc::default() }
+        let local = Arc::new(workers::Local::new(&host));
+        Self { storage, host, local, settings: Arc::new(settings), acceptances: Arc::default() }
     }
 
     pub fn now(&self) -> Timestamp {

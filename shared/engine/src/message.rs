@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use daybook_model::TenantId;
 use daybook_storage::{Envelope, Lane};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, Result, encoding};
+use crate::{Call, Engine, Result, RunId, encoding};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case")]
@@ -21,6 +22,12 @@ pub enum Message {
     Look { tenant: TenantId },
     /// Tell the scheduler of a change to a group's definitions, member by member.
     Spread { group: String },
+    /// Start a backfill's next runs.
+    Backfill { tenant: TenantId, backfill: String },
+    /// Compute one shard of a run.
+    Shard { run: RunId, backfill: bool, shard: u32, call: Call },
+    /// Take a run's next step: validate and publish it, or see what is holding it up.
+    Advance { run: RunId, backfill: bool, takeover: bool },
 }
 
 impl Message {
@@ -28,39 +35,89 @@ impl Message {
         encoding::from_bytes("a message", body.as_bytes())
     }
 
-    /// The messages of a lane take turns by this.
-    fn group(&self) -> String {
+    pub fn tenant(&self) -> Option<&TenantId> {
         match self {
             Self::Post { tenant }
             | Self::Import { tenant, .. }
             | Self::Schedule { tenant }
-            | Self::Look { tenant } => tenant.to_string(),
-            Self::Spread { .. } => "groups".to_owned(),
+            | Self::Look { tenant }
+            | Self::Backfill { tenant, .. } => Some(tenant),
+            Self::Shard { run, .. } | Self::Advance { run, .. } => Some(&run.tenant),
+            Self::Spread { .. } => None,
+        }
+    }
+
+    pub fn run(&self) -> Option<&RunId> {
+        match self {
+            Self::Shard { run, .. } | Self::Advance { run, .. } => Some(run),
+            _ => None,
+        }
+    }
+
+    /// The messages of a lane take turns by this. Where history shares a lane with today's reports,
+    /// all of it has one turn.
+    fn group(&self) -> String {
+        match self {
+            Self::Backfill { .. } | Self::Advance { backfill: true, .. } => "history".to_owned(),
+            _ => self.tenant().map_or_else(|| "groups".to_owned(), TenantId::to_string),
         }
     }
 
     pub fn lane(&self) -> Lane {
         match self {
             Self::Post { .. } | Self::Import { .. } => Lane::Posting,
-            Self::Schedule { .. } | Self::Look { .. } | Self::Spread { .. } => Lane::Runs,
+            Self::Shard { backfill: false, .. } => Lane::Today,
+            Self::Shard { backfill: true, .. } => Lane::History,
+            Self::Schedule { .. }
+            | Self::Look { .. }
+            | Self::Spread { .. }
+            | Self::Backfill { .. }
+            | Self::Advance { .. } => Lane::Runs,
         }
     }
 }
 
 impl Engine {
+    /// The one entry for workers. Any message may be handled twice, late, or never.
+    pub async fn handle(&self, message: Message, deadline: Timestamp) -> Result<()> {
+        // Each is boxed, so that no worker's future is as large as the largest.
+        match message {
+            Message::Post { tenant } => Box::pin(self.post_for(&tenant)).await,
+            Message::Import { .. } => Ok(()),
+            Message::Schedule { tenant } => Box::pin(self.schedule(&tenant, deadline)).await,
+            Message::Look { tenant } => Box::pin(self.look(&tenant, deadline)).await,
+            Message::Spread { group } => Box::pin(self.spread(&group, deadline)).await,
+            Message::Backfill { tenant, backfill } => {
+                Box::pin(self.continue_backfill(&tenant, &backfill)).await
+            }
+            Message::Shard { run, shard, call, .. } => Box::pin(self.work_on_shard(&run, shard, call)).await,
+            Message::Advance { run, takeover, .. } => Box::pin(self.advance(&run, takeover)).await,
+        }
+    }
+
     /// Wakes workers. A failure is only logged, since the tick resumes whatever is due.
     pub(crate) async fn wake(&self, messages: &[Message], delay: Duration) {
+        if let Err(error) = self.send_after(messages, delay).await {
+            tracing::warn!(%error, "could not wake a worker");
+        }
+    }
+
+    pub(crate) async fn send(&self, messages: &[Message]) -> Result<()> {
+        self.send_after(messages, Duration::ZERO).await
+    }
+
+    async fn send_after(&self, messages: &[Message], delay: Duration) -> Result<()> {
         for lane in Lane::ALL {
             let envelopes: Vec<Envelope> = messages
                 .iter()
                 .filter(|message| message.lane() == lane)
                 .map(|message| Envelope { body: encoding::to_text(message), group: message.group(), delay })
                 .collect();
-            if !envelopes.is_empty()
-                && let Err(error) = self.storage.queue.send(lane, envelopes).await
-            {
-                tracing::warn!(%error, ?lane, "could not wake a worker");
+            if !envelopes.is_empty() {
+                self.storage.queue.send(lane, envelopes).await?;
+                self.local.note_message_in(lane);
             }
         }
+        Ok(())
     }
 }

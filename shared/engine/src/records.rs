@@ -4,13 +4,15 @@ use std::ops::Deref;
 
 use daybook_storage::{Action, Condition, Due, Item, Key, Page, Query, Tag, Written};
 use jiff::Timestamp;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Engine, Message, Result, encoding};
+use crate::{Engine, Message, Result, encoding, runs::Watch};
 
 /// Enough to spread the index's writes, and few enough that an idle tick is cheap.
-pub(crate) const DUE_PARTITIONS: u8 = 8;
+const DUE_PARTITIONS: u8 = 8;
+/// The index's last partition holds the runs that are late, slow, waiting or failed.
+pub(crate) const TROUBLE_PARTITION: u8 = DUE_PARTITIONS;
 
 /// A due time that has passed however any clock is set.
 pub(crate) const AT_ONCE: Timestamp = Timestamp::UNIX_EPOCH;
@@ -23,6 +25,21 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     fn due(&self) -> Option<(Timestamp, Message)> {
         None
     }
+
+    fn watch(&self) -> Option<Watch> {
+        None
+    }
+}
+
+/// What the index carries for a due item.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Work {
+    pub(crate) message: Message,
+    pub(crate) written_at: Timestamp,
+    /// Tells one write of the item from the next.
+    tag: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) watch: Option<Watch>,
 }
 
 /// A record as it was read. Writes can be made conditional on its still being so.
@@ -51,6 +68,7 @@ impl<R: DeserializeOwned> Stored<R> {
 #[must_use]
 pub(crate) struct Transaction {
     tag: Tag,
+    now: Timestamp,
     actions: Vec<Action>,
 }
 
@@ -71,10 +89,13 @@ impl Transaction {
 
     pub(crate) fn put_if<R: Record>(&mut self, record: &R, condition: Condition) {
         let key = record.key();
-        let due = record.due().map(|(at, message)| Due {
-            partition: (xxh3_64(key.partition.as_bytes()) % u64::from(DUE_PARTITIONS)) as u8,
-            at,
-            work: encoding::to_text(&message),
+        let due = record.due().map(|(at, message)| {
+            let work = Work { message, written_at: self.now, tag: self.tag.0, watch: record.watch() };
+            let partition = match &work.watch {
+                Some(watch) if watch.is_troubled => TROUBLE_PARTITION,
+                _ => (xxh3_64(key.partition.as_bytes()) % u64::from(DUE_PARTITIONS)) as u8,
+            };
+            Due { partition, at, work: encoding::to_text(&work) }
         });
         self.actions
             .push(Action::Put(Item { key, tag: self.tag, body: encoding::to_bytes(record), due }, condition));
@@ -126,12 +147,31 @@ impl Engine {
     }
 
     pub(crate) fn transaction(&self) -> Transaction {
-        Transaction { tag: Tag(self.host.random.next_u64()), actions: Vec::new() }
+        Transaction { tag: Tag(self.host.random.next_u64()), now: self.now(), actions: Vec::new() }
+    }
+
+    /// Writes one record if its item is as it was read. Nothing comes back if that race was lost.
+    pub(crate) async fn save<R: Record>(
+        &self,
+        record: R,
+        was: Option<&Stored<R>>,
+    ) -> Result<Option<Stored<R>>> {
+        let mut transaction = self.transaction();
+        transaction.put(&record, was);
+        let stored = transaction.stored(record);
+        Ok((self.commit(transaction).await? == Race::Won).then_some(stored))
+    }
+
+    /// Deletes one record, unless it has been written again since it was read.
+    pub(crate) async fn remove<R: Record>(&self, was: &Stored<R>) -> Result<()> {
+        let mut transaction = self.transaction();
+        transaction.delete(was);
+        self.commit(transaction).await.map(drop)
     }
 
     /// After a refusal or a failure it reads back, since the write may have been this one's own.
     pub(crate) async fn commit(&self, transaction: Transaction) -> Result<Race> {
-        let Transaction { tag, actions } = transaction;
+        let Transaction { tag, actions, .. } = transaction;
         let first_put = actions.iter().find_map(|action| match action {
             Action::Put(item, _) => Some(item.key.clone()),
             _ => None,

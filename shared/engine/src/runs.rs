@@ -1,5 +1,45 @@
 //! The life of a run: scheduled or asked for, planned, computed in shards, validated and published.
+//!
+//! Every run is made by [`start`], whoever asked for it. Each later step reads the run, does one
+//! thing that may safely be done twice, and writes on condition that the run is as it was read.
 
+mod advance;
+mod aggregate;
+mod backfill;
+mod budget;
+mod close;
+mod controls;
 mod coverage;
+mod ending;
+mod id;
+mod listing;
 mod look;
+mod plan;
+mod publication;
+mod record;
+mod requests;
 mod schedule;
+mod shard;
+mod start;
+mod status;
+mod view;
+
+pub use backfill::{BackfillRequest, BackfillState, BackfillView};
+pub use budget::Budget;
+pub use close::{CloseRequest, Closing};
+pub use controls::Mismatch;
+pub use id::RunId;
+pub use listing::RunFilter;
+pub use record::Trigger;
+pub use requests::{DefinitionChoice, RerunRequest};
+pub use shard::Call;
+pub use status::{Status, UnfinishedShard};
+pub use view::{RunState, RunView, ShardCounts, WaitingFor};
+pub(crate) use {
+    aggregate::completeness_of,
+    close::window_of_dates,
+    look::has_changed,
+    plan::divide,
+    publication::Publication,
+    record::{Inputs, Outcome, Run, Stage, Standing, Watch},
+};

@@ -205,13 +205,7 @@ impl Engine {
 
     /// Its runs stop at their next step. What it has published stays readable.
     pub async fn disable_tenant(&self, name: &str, reason: &str) -> Result<Stored<Tenant>> {
-        let reason = reason.trim();
-        if !(1..=REASON_CHARACTERS_MAX).contains(&reason.chars().count()) {
-            return Err(
-                Kind::Invalid.because(format!("give a reason of up to {REASON_CHARACTERS_MAX} characters"))
-            );
-        }
-        self.update_tenant(name, Update::Disable(reason)).await
+        self.update_tenant(name, Update::Disable(checked_reason(reason)?)).await
     }
 
     pub async fn enable_tenant(&self, name: &str) -> Result<Stored<Tenant>> {
@@ -267,6 +261,13 @@ enum Update<'a> {
     Enable,
     Disable(&'a str),
     Calendar(&'a Convention),
+}
+
+pub(crate) fn checked_reason(reason: &str) -> Result<&str> {
+    let fits = |reason: &&str| (1..=REASON_CHARACTERS_MAX).contains(&reason.chars().count());
+    let unfit =
+        || Kind::Invalid.because(format!("give a reason of up to {REASON_CHARACTERS_MAX} characters"));
+    Some(reason.trim()).filter(fits).ok_or_else(unfit)
 }
 
 fn no_such_tenant(name: &str) -> Error {

@@ -72,6 +72,7 @@ fn check(what: &str, name: &str, is_allowed: fn(char) -> bool, rule: &str) -> Re
 }
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.
+#[macro_export]
 macro_rules! stored_as_text {
     ($type:ty) => {
         impl serde::Serialize for $type {

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use daybook_model::{PeriodKind, TenantId, Window};
+use daybook_model::{Definition, Period, PeriodKind, TenantId, Window};
 use daybook_storage::Key;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, Result, Stored, records::Record};
+use super::{Run, plan::windows_of, start::Order};
+use crate::{
+    Engine, Result, Stored, Tenant,
+    records::{Record, Transaction},
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Coverage {
-    pub(super) tenant: TenantId,
+    tenant: TenantId,
     /// Holds every window that any run reads.
     pub(super) span: Window,
     pub(super) readers: BTreeSet<Reader>,
@@ -23,6 +27,33 @@ pub(super) struct Reader {
     pub(super) report: String,
     pub(super) kind: PeriodKind,
     pub(super) lag: u32,
+}
+
+impl Coverage {
+    fn of(tenant: &Tenant, definition: &Definition, period: &Period, window: Window) -> Self {
+        let windows = windows_of(&tenant.calendar, definition, period, window);
+        let reader =
+            |lag: &u32| Reader { report: definition.name().to_owned(), kind: period.kind(), lag: *lag };
+        Self {
+            tenant: tenant.id.clone(),
+            span: windows.values().fold(window, |span, window| span.union(window)),
+            readers: windows.keys().map(reader).collect(),
+        }
+    }
+
+    fn with(mut self, other: Self) -> Self {
+        self.span = self.span.union(&other.span);
+        self.readers.extend(other.readers);
+        self
+    }
+
+    /// What to write in place of the stored coverage, unless that holds this already.
+    fn beyond(self, was: Option<&Stored<Self>>) -> Option<Self> {
+        match was {
+            Some(was) => Some(self.with(was.record.clone())).filter(|grown| *grown != was.record),
+            None => Some(self),
+        }
+    }
 }
 
 impl Record for Coverage {
@@ -43,5 +74,34 @@ impl Engine {
     /// The end of the last window that a run has fixed.
     pub(crate) async fn planned_until(&self, tenant: &TenantId) -> Result<Option<Timestamp>> {
         Ok(self.coverage(tenant).await?.map(|coverage| coverage.span.end))
+    }
+
+    pub(super) async fn cover(
+        &self,
+        tenant: &Tenant,
+        run: &Run,
+        definition: &Definition,
+        transaction: &mut Transaction,
+    ) -> Result<()> {
+        let was = self.coverage(&tenant.id).await?;
+        if let Some(grown) = Coverage::of(tenant, definition, &run.id.period, run.window).beyond(was.as_ref())
+        {
+            transaction.put(&grown, was.as_ref());
+        }
+        Ok(())
+    }
+
+    /// Covers many orders in one write, so that their runs need not contend for it.
+    pub(super) async fn cover_all(&self, tenant: &Tenant, orders: &[Order]) -> Result<()> {
+        let windows = orders.iter().map(|order| (order, tenant.calendar.window(&order.period)));
+        let finished = windows.filter(|(_, window)| window.end <= self.now());
+        let each =
+            finished.map(|(order, window)| Coverage::of(tenant, &order.current, &order.period, window));
+        let Some(all) = each.reduce(Coverage::with) else { return Ok(()) };
+        let was = self.coverage(&tenant.id).await?;
+        match all.beyond(was.as_ref()) {
+            Some(grown) => self.save(grown, was.as_ref()).await.map(drop),
+            None => Ok(()),
+        }
     }
 }

@@ -1,14 +1,38 @@
 //! Starting each period of each report at its time, in the tenant's own zone.
 
-use daybook_model::TenantId;
+use std::{collections::BTreeMap, sync::Arc};
+
+use daybook_model::{Calendar, Definition, Period, TenantId, Times};
 use daybook_storage::{Condition, Key};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Trigger, record::Origin, start::Order};
 use crate::{
-    Engine, Message, Tenant,
+    Current, Engine, Message, Result, Stored, Tenant,
     records::{AT_ONCE, Record, Transaction},
 };
+
+/// After that many the tenant is still due, and the next tick goes on.
+const RUNS_A_STEP_MAX: usize = 256;
+/// If `since` lies further back than this many periods, the earlier ones are a backfill.
+const SCHEDULED_PAST_MAX: u32 = 31;
+
+/// How far each of a tenant's reports has been started.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Agenda {
+    tenant: TenantId,
+    reports: BTreeMap<String, Cursor>,
+    wake_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Cursor {
+    /// The first scheduled period. If an edit moves it, the cursor begins again.
+    first: Period,
+    /// The last period that has its run.
+    started: Option<Period>,
+}
 
 /// Says that the tenant or its definitions have changed since the scheduler last looked.
 #[derive(Serialize, Deserialize)]
@@ -16,9 +40,23 @@ struct Nudge {
     tenant: TenantId,
 }
 
+fn key_of(tenant: &TenantId, item: &str) -> Key {
+    Key::new(format!("t/{tenant}/schedule"), item)
+}
+
+impl Record for Agenda {
+    fn key(&self) -> Key {
+        key_of(&self.tenant, "agenda")
+    }
+
+    fn due(&self) -> Option<(Timestamp, Message)> {
+        Some((self.wake_at?, Message::Schedule { tenant: self.tenant.clone() }))
+    }
+}
+
 impl Record for Nudge {
     fn key(&self) -> Key {
-        Key::new(format!("t/{}/schedule", self.tenant), "nudge")
+        key_of(&self.tenant, "nudge")
     }
 
     fn due(&self) -> Option<(Timestamp, Message)> {
@@ -26,9 +64,108 @@ impl Record for Nudge {
     }
 }
 
+impl Cursor {
+    fn next(&self, calendar: &Calendar) -> Period {
+        self.started.map_or(self.first, |started| calendar.next(&started))
+    }
+}
+
+/// A period that fell due before the tenant had the report cannot be late.
+pub(super) fn is_promised(times: Times, got_at: Timestamp, now: Timestamp) -> bool {
+    got_at <= times.due_at || now < got_at
+}
+
 impl Engine {
     /// Has the scheduler look at the tenant again, if the transaction commits.
     pub(crate) fn reschedule(&self, tenant: &Tenant, transaction: &mut Transaction) {
         transaction.put_if(&Nudge { tenant: tenant.id.clone() }, Condition::Always);
+    }
+
+    pub(crate) async fn schedule(&self, id: &TenantId, deadline: Timestamp) -> Result<()> {
+        // The nudge is read first, so that what it announces is in what is read next.
+        let nudge = self.read::<Nudge>(&key_of(id, "nudge")).await?;
+        let was = self.read::<Agenda>(&key_of(id, "agenda")).await?;
+        let Some(tenant) = self.tenant_by_id(id).await? else {
+            return Ok(self.storage.table.delete(&[key_of(id, "nudge"), key_of(id, "agenda")]).await?);
+        };
+        let reports = was.as_ref().map(|was| was.reports.clone()).unwrap_or_default();
+        let mut agenda = Agenda { tenant: id.clone(), reports, wake_at: None };
+        let started = if tenant.is_active() { self.start_due(&tenant, &mut agenda).await } else { Ok(()) };
+        if started.is_err() {
+            agenda.wake_at = Some(self.now());
+        }
+        // A nudge always rewrites the agenda, so that a slower worker with older definitions loses.
+        let is_same = nudge.is_none() && was.as_ref().is_some_and(|was| was.record == agenda);
+        let is_saved = is_same || self.save(agenda, was.as_ref()).await?.is_some();
+        started?;
+        if let Some(nudge) = nudge.filter(|_| is_saved) {
+            self.look(id, deadline).await?;
+            self.remove(&nudge).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts the periods whose time has come, the most urgent first, and moves the agenda past them.
+    async fn start_due(&self, tenant: &Stored<Tenant>, agenda: &mut Agenda) -> Result<()> {
+        let (calendar, now) = (&tenant.calendar, self.now());
+        let (mut due, mut definitions) = (Vec::new(), Vec::new());
+        for Current { definition, got_at } in self.definitions(tenant).await? {
+            let definition = Arc::new(definition);
+            let cursor =
+                self.cursor(tenant, &definition, got_at, agenda.reports.get(definition.name())).await?;
+            let periods =
+                std::iter::successors(Some(cursor.next(calendar)), |period| Some(calendar.next(period)));
+            let timed = periods.map(|period| (period, calendar.times(&period, definition.schedule())));
+            for (period, times) in timed.take_while(|(_, times)| times.start_at <= now).take(RUNS_A_STEP_MAX)
+            {
+                let order = Order::new(&definition, period, Origin::automatic(Trigger::Schedule));
+                due.push((times.due_at, Order { is_promised: is_promised(times, got_at, now), ..order }));
+            }
+            agenda.reports.insert(definition.name().to_owned(), cursor);
+            definitions.push(definition);
+        }
+        agenda.reports.retain(|name, _| definitions.iter().any(|definition| definition.name() == name));
+        due.sort_by_key(|(due_at, _)| *due_at);
+        let orders: Vec<Order> = due.into_iter().take(RUNS_A_STEP_MAX).map(|(_, order)| order).collect();
+        if !orders.is_empty() {
+            let started = self.start_all(&self.open_books(tenant.clone()).await?, &orders).await?;
+            for (order, _) in orders.iter().zip(&started).filter(|(_, started)| started.is_ok()) {
+                // A cursor passes no period that failed to start.
+                let cursor = agenda.reports.get_mut(order.current.name());
+                if let Some(cursor) = cursor.filter(|cursor| cursor.next(calendar) == order.period) {
+                    cursor.started = Some(order.period);
+                }
+            }
+            started.into_iter().try_for_each(|started| started.map(drop))?;
+        }
+        let next_start = |definition: &Arc<Definition>| {
+            let next = agenda.reports.get(definition.name())?.next(calendar);
+            Some(calendar.times(&next, definition.schedule()).start_at)
+        };
+        agenda.wake_at = definitions.iter().filter_map(next_start).min();
+        Ok(())
+    }
+
+    async fn cursor(
+        &self,
+        tenant: &Tenant,
+        definition: &Definition,
+        got_at: Timestamp,
+        was: Option<&Cursor>,
+    ) -> Result<Cursor> {
+        let calendar = &tenant.calendar;
+        let first = calendar.first_period(definition.schedule(), got_at);
+        if let Some(was) = was.filter(|was| was.first == first) {
+            return Ok(*was);
+        }
+        let present = calendar.period_of(first.kind(), self.now());
+        let last_of_history = calendar.earlier(&present, SCHEDULED_PAST_MAX + 1);
+        // Without `since`, whatever has passed was missed in downtime, and is owed.
+        let started =
+            (definition.schedule().since.is_some() && first <= last_of_history).then_some(last_of_history);
+        if let Some(last) = started {
+            self.backfill_since(tenant, definition, first, last).await?;
+        }
+        Ok(Cursor { first, started })
     }
 }

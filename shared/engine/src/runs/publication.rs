@@ -1,0 +1,185 @@
+//! The pointer to a period's official run, and the one transaction that moves it.
+
+use std::sync::Arc;
+
+use daybook_compute::artifact::{Document, Format};
+use daybook_model::{Period, TenantId, Window};
+use daybook_storage::Key;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Outcome, Run, RunId, Stage,
+    ending::{Ending, News},
+    look::has_changed,
+};
+use crate::{
+    Engine, Host, Kind, Result, Stored, Tenant,
+    files::File,
+    records::{Race, Record},
+};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Publication {
+    /// The period's newest run. Only this one may be unplanned, so watermarks rise with revisions.
+    pub(crate) latest: RunId,
+    pub(crate) window: Window,
+    /// The highest watermark that any of its runs was planned at.
+    pub(crate) watermark: u64,
+    /// How often the pointer has been moved or confirmed.
+    pub(crate) generation: u64,
+    pub(crate) official: Option<Official>,
+    pub(crate) missed_deadline: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Official {
+    pub(crate) revision: u32,
+    pub(crate) digest: String,
+    /// The last run that gave these figures. No run below it may publish.
+    pub(crate) floor: Floor,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Floor {
+    pub(crate) revision: u32,
+    pub(crate) watermark: u64,
+    pub(crate) definition_version: u32,
+}
+
+impl Publication {
+    pub(super) fn first(run: &Run) -> Self {
+        Self {
+            latest: run.id.clone(),
+            window: run.window,
+            watermark: 0,
+            generation: 0,
+            official: None,
+            missed_deadline: false,
+        }
+    }
+
+    fn key_of(tenant: &TenantId, report: &str, period: &Period) -> Key {
+        Key::new(format!("t/{tenant}/publications"), format!("{report}/{period}"))
+    }
+
+    pub(crate) fn floor(&self) -> Option<Floor> {
+        self.official.as_ref().map(|official| official.floor)
+    }
+
+    /// The revision that has made this run pointless, if any has.
+    pub(super) fn overtaker(&self, run: &Run) -> Option<u32> {
+        let watermark = run.inputs.as_ref().map_or(u64::MAX, |inputs| inputs.watermark);
+        let is_above = |floor: &Floor| floor.revision > run.id.revision || floor.watermark > watermark;
+        self.floor().filter(is_above).map(|floor| floor.revision)
+    }
+}
+
+impl Record for Publication {
+    fn key(&self) -> Key {
+        Self::key_of(&self.latest.tenant, &self.latest.report, &self.latest.period)
+    }
+}
+
+impl Engine {
+    pub(crate) async fn publication(
+        &self,
+        tenant: &TenantId,
+        report: &str,
+        period: &Period,
+    ) -> Result<Option<Stored<Publication>>> {
+        self.read(&Publication::key_of(tenant, report, period)).await
+    }
+
+    pub(crate) async fn publication_of(&self, run: &RunId) -> Result<Stored<Publication>> {
+        let publication = self.publication(&run.tenant, &run.report, &run.period).await?;
+        publication.ok_or_else(|| Kind::Damaged.because(format!("the publication of run {run} is missing")))
+    }
+
+    /// Makes a validated run official, or ends it as unchanged, superseded or cancelled.
+    pub(super) async fn publish(&self, id: &RunId, document: Document) -> Result<()> {
+        let document = Arc::new(document);
+        let mut artifact = None;
+        let mut attempts = self.host.attempts("publishing a report");
+        loop {
+            let Some((run, tenant)) = self.run_to_continue(id).await? else { return Ok(()) };
+            if !run.is_underway() {
+                return Ok(());
+            }
+            let publication = self.publication_of(id).await?;
+            if let Some(by) = publication.overtaker(&run) {
+                return self.end_run(id, Ending::Superseded { by }).await;
+            }
+            let stage = match &publication.official {
+                Some(official) if official.digest == document.digest => {
+                    Stage::Unchanged { confirms: official.revision }
+                }
+                official => {
+                    let file = self.artifact_for(&run, &tenant, &document, artifact.take()).await?;
+                    Stage::Published(Outcome {
+                        digest: document.digest.clone(),
+                        events: document.events,
+                        artifact: artifact.insert(file).clone(),
+                        replaces: official.as_ref().map(|official| official.revision),
+                    })
+                }
+            };
+            match self.move_pointer(&run, &tenant, &publication, stage, &document.digest).await? {
+                Race::Won => return Ok(()),
+                Race::Lost => attempts.lost().await?,
+            }
+        }
+    }
+
+    /// The canonical artifact. One from an earlier attempt serves unless clean-up may have taken it.
+    async fn artifact_for(
+        &self,
+        run: &Run,
+        tenant: &Tenant,
+        document: &Arc<Document>,
+        earlier: Option<File>,
+    ) -> Result<File> {
+        let is_safe = |file: &File| Host::named_at(file.name()).is_some_and(|named| named >= tenant.fence);
+        match earlier.filter(is_safe) {
+            Some(file) => Ok(file),
+            None => self.store_artifact(&run.id, document.clone(), Format::Json).await,
+        }
+    }
+
+    /// The conditions on the three items say that the generation is the expected one, that nobody
+    /// has ended the run, and that the tenant is still active.
+    async fn move_pointer(
+        &self,
+        was: &Stored<Run>,
+        tenant: &Stored<Tenant>,
+        publication: &Stored<Publication>,
+        stage: Stage,
+        digest: &str,
+    ) -> Result<Race> {
+        let inputs = was.inputs()?;
+        let (revision, news) = match &stage {
+            Stage::Unchanged { confirms } => (*confirms, None),
+            Stage::Published(Outcome { replaces: Some(_), .. }) => (was.id.revision, Some(News::Revised)),
+            _ => (was.id.revision, Some(News::Published)),
+        };
+        let floor = Floor {
+            revision: was.id.revision,
+            watermark: inputs.watermark,
+            definition_version: was.definition_version,
+        };
+        let moved = Publication {
+            generation: publication.generation + 1,
+            official: Some(Official { revision, digest: digest.to_owned(), floor }),
+            ..publication.record.clone()
+        };
+        let run = was.resting(stage, None, self.now());
+        let mut transaction = self.transaction();
+        transaction.put(&run, Some(was));
+        transaction.put(&moved, Some(publication));
+        transaction.check(tenant);
+        // A commit after this reading brings its own look, which will find this period.
+        if has_changed(&self.ledger(&tenant.id).await?, &inputs.windows, inputs.watermark).await? {
+            self.look_again_after(&tenant.id, inputs.watermark, &mut transaction);
+        }
+        self.commit_with_news(transaction, &run, news).await
+    }
+}

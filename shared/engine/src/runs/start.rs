@@ -1,0 +1,434 @@
+//! The one way in which a run comes to be, whether the scheduler, new facts or a person asked.
+
+use std::{sync::Arc, time::Duration};
+
+use daybook_model::{Definition, Period, Revisions, Window};
+use futures_util::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Call, Publication, Run, RunId, Stage, Trigger,
+    ending::superseded_by,
+    look::has_changed,
+    plan::windows_of,
+    record::{Effort, LEASE, Origin, PATIENCE, Punctuality},
+    requests::Receipt,
+};
+use crate::{
+    Engine, Kind, Ledger, Result, Stored, Tenant,
+    objects::REQUESTS_AT_ONCE,
+    records::{Race, Transaction},
+};
+
+/// A tenant, and its ledger as it stood afterwards: the order that clean-up's fence requires.
+pub(super) struct Books {
+    pub(super) tenant: Stored<Tenant>,
+    pub(super) ledger: Ledger,
+}
+
+#[derive(Clone)]
+pub(super) struct Order {
+    /// The report's present definition, which says whether and until when it is revised.
+    pub(super) current: Arc<Definition>,
+    pub(super) period: Period,
+    pub(super) origin: Origin,
+    /// The report is late if it is not published by its due time, even one that has passed.
+    pub(super) is_promised: bool,
+    /// Makes a rerun once for each key.
+    pub(super) receipt: Option<Receipt>,
+}
+
+/// The run that serves an order. There is none only where new facts touch no report.
+pub(super) struct Started {
+    pub(super) run: Option<Run>,
+    pub(super) is_new: bool,
+}
+
+/// What a period has so far.
+struct History {
+    publication: Stored<Publication>,
+    latest: Stored<Run>,
+    /// The last run that published or confirmed the official figures.
+    settled: Option<Run>,
+}
+
+enum Decision {
+    Leave(Option<Run>),
+    /// Plan the latest run, which has been waiting for data.
+    Resume,
+    Create,
+}
+
+impl Order {
+    pub(super) fn new(current: &Arc<Definition>, period: Period, origin: Origin) -> Self {
+        Self { current: current.clone(), period, origin, is_promised: false, receipt: None }
+    }
+
+    /// Whether new facts may still revise a published period on this order.
+    fn may_revise(&self, window: Window, now: Timestamp) -> bool {
+        let schedule = self.current.schedule();
+        let limit = |days: u32| SignedDuration::from_hours(24 * i64::from(days));
+        let is_recent =
+            schedule.revise_within_days.is_none_or(|days| now.duration_since(window.end) <= limit(days));
+        match self.origin.trigger {
+            Trigger::Changes => is_recent && schedule.revisions == Revisions::Auto,
+            Trigger::Close => is_recent,
+            _ => true,
+        }
+    }
+}
+
+impl History {
+    /// A revision keeps the definition of the one that it follows.
+    fn definition_version(&self) -> Option<u32> {
+        let latest = &self.latest;
+        let leads = latest.is_underway() || (latest.is_open() && latest.origin.definition.is_some());
+        leads.then_some(latest.definition_version).or(self.settled.as_ref().map(|run| run.definition_version))
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.latest.stage == Stage::Cancelled { interrupted: true }
+    }
+}
+
+impl Engine {
+    /// Posts first, so that everything acknowledged so far is under the watermark.
+    pub(super) async fn open_books(&self, tenant: Stored<Tenant>) -> Result<Books> {
+        tenant.require_active()?;
+        Ok(Books { ledger: self.post(&tenant).await?, tenant })
+    }
+
+    /// Starts one tenant's orders, about in their order. One that fails holds up no other.
+    pub(super) async fn start_all(&self, books: &Books, orders: &[Order]) -> Result<Vec<Result<Started>>> {
+        if orders.len() > 1 {
+            self.cover_all(&books.tenant, orders).await?;
+        }
+        let starts: Vec<_> = orders.iter().map(|order| self.start(books, order)).collect();
+        Ok(stream::iter(starts).buffered(REQUESTS_AT_ONCE).collect().await)
+    }
+
+    pub(super) async fn start(&self, books: &Books, order: &Order) -> Result<Started> {
+        let mut attempts = self.host.attempts("starting a run");
+        let mut reopened = None;
+        loop {
+            if let Some(started) = self.try_start(reopened.as_ref().unwrap_or(books), order).await? {
+                return Ok(started);
+            }
+            attempts.lost().await?;
+            let tenant = self.tenant_by_id(&books.tenant.id).await?;
+            let tenant = tenant.ok_or_else(|| Kind::NotFound.because("the tenant has been deleted"))?;
+            tenant.require_active()?;
+            reopened = Some(Books { ledger: self.ledger(&tenant.id).await?, tenant });
+        }
+    }
+
+    pub(super) async fn would_start(&self, books: &Books, order: &Order) -> Result<bool> {
+        let history = self.history(books, order).await?;
+        let definition = self.definition_for(books, order, history.as_ref()).await?;
+        Ok(matches!(self.decide(books, order, history.as_ref(), &definition).await?, Decision::Create))
+    }
+
+    /// Nothing, if a race was lost.
+    async fn try_start(&self, books: &Books, order: &Order) -> Result<Option<Started>> {
+        let history = self.history(books, order).await?;
+        let history = history.as_ref();
+        if let Some(run) = self.run_of_receipt(order).await? {
+            return Ok(Some(Started { run: Some(run), is_new: false }));
+        }
+        if history.is_some_and(|history| history.publication.watermark > books.ledger.version()) {
+            return Ok(None);
+        }
+        let definition = self.definition_for(books, order, history).await?;
+        let (mut run, is_new) = match (self.decide(books, order, history, &definition).await?, history) {
+            (Decision::Leave(run), _) => return Ok(Some(Started { run, is_new: false })),
+            (Decision::Resume, Some(history)) => (history.latest.record.clone(), false),
+            _ => (self.draft(&books.tenant, order, history, &definition)?, true),
+        };
+        let mut shards = Vec::new();
+        match unsealed_feeds(&books.ledger, &definition, &run) {
+            Some(why) if matches!(order.origin.trigger, Trigger::Close | Trigger::Rerun) => {
+                return Err(Kind::Conflict.because(why));
+            }
+            Some(_) if !is_new => return Ok(Some(Started { run: Some(run), is_new })),
+            Some(why) => run.note = Some(why),
+            None => shards = self.fix_inputs(books, &mut run, &definition, history).await?,
+        }
+        let transaction = self.starting(books, order, &run, &definition, history).await?;
+        if self.commit(transaction).await? == Race::Lost {
+            return Ok(None);
+        }
+        self.wake(&run.shard_messages(shards, Call::First), Duration::ZERO).await;
+        Ok(Some(Started { run: Some(run), is_new: true }))
+    }
+
+    async fn history(&self, books: &Books, order: &Order) -> Result<Option<History>> {
+        let publication = self.publication(&books.tenant.id, order.current.name(), &order.period).await?;
+        let Some(publication) = publication else { return Ok(None) };
+        let latest = self.stored_run(&publication.latest).await?;
+        let settled = match publication.floor() {
+            Some(floor) if floor.revision == latest.id.revision => Some(latest.record.clone()),
+            Some(floor) => Some(self.stored_run(&latest.id.with_revision(floor.revision)).await?.record),
+            None => None,
+        };
+        Ok(Some(History { publication, latest, settled }))
+    }
+
+    async fn definition_for(
+        &self,
+        books: &Books,
+        order: &Order,
+        history: Option<&History>,
+    ) -> Result<Arc<Definition>> {
+        let fits = |definition: &Definition| definition.schedule().period == order.period.kind();
+        let outdated =
+            history.filter(|_| !fits(&order.current)).map(|history| history.latest.definition_version);
+        let version = order.origin.definition.or(history.and_then(History::definition_version)).or(outdated);
+        let definition = match version.filter(|version| *version != order.current.version) {
+            Some(version) => {
+                Arc::new(self.definition(&books.tenant, order.current.name(), Some(version)).await?)
+            }
+            None => order.current.clone(),
+        };
+        if !fits(&definition) && order.origin.trigger != Trigger::Changes {
+            let (version, kind) = (definition.version, definition.schedule().period);
+            return Err(Kind::Invalid
+                .because(format!("definition {version} is by {kind}, which {} is not", order.period)));
+        }
+        Ok(definition)
+    }
+
+    async fn decide(
+        &self,
+        books: &Books,
+        order: &Order,
+        history: Option<&History>,
+        definition: &Definition,
+    ) -> Result<Decision> {
+        let trigger = order.origin.trigger;
+        let Some(history) = history else {
+            return Ok(if trigger == Trigger::Changes { Decision::Leave(None) } else { Decision::Create });
+        };
+        let latest = &history.latest.record;
+        let names_another =
+            order.origin.definition.is_some_and(|version| latest.origin.definition != Some(version));
+        let is_own = order.origin.backfill.is_some() && order.origin.backfill == latest.origin.backfill;
+        let (is_needed, serving) = match (trigger, &latest.stage) {
+            (Trigger::Rerun, _) => (true, latest),
+            _ if is_own => (false, latest),
+            (_, Stage::AwaitingData) if !names_another => return Ok(Decision::Resume),
+            (_, Stage::AwaitingData) => (true, latest),
+            (Trigger::Schedule | Trigger::Request, stage) => {
+                // A cancelled rerun or backfill does not call off the report that is owed.
+                let is_owed = history.is_interrupted() || !latest.origin.is_automatic();
+                (history.settled.is_none() && matches!(stage, Stage::Cancelled { .. }) && is_owed, latest)
+            }
+            (Trigger::Changes, Stage::Failed { .. } | Stage::Cancelled { interrupted: false }) => {
+                (self.has_news_since_setback(books, order, history, definition).await?, latest)
+            }
+            (_, Stage::Failed { .. } | Stage::Cancelled { .. } | Stage::Superseded) => match &history.settled
+            {
+                Some(settled) => {
+                    (self.is_outdated(books, order, history, settled, definition).await?, settled)
+                }
+                None => (true, latest),
+            },
+            _ => (self.is_outdated(books, order, history, latest, definition).await?, latest),
+        };
+        Ok(if is_needed { Decision::Create } else { Decision::Leave(Some(serving.clone())) })
+    }
+
+    async fn is_outdated(
+        &self,
+        books: &Books,
+        order: &Order,
+        history: &History,
+        run: &Run,
+        definition: &Definition,
+    ) -> Result<bool> {
+        if run.definition_version != definition.version {
+            return Ok(true);
+        }
+        let inputs = run.inputs()?;
+        if matches!(run.stage, Stage::Blocked(_)) {
+            let controls = self.unmatched_controls(books, definition, &inputs.windows).await?;
+            if controls != self.plan_of(run).await?.controls {
+                return Ok(true);
+            }
+        } else if history.settled.is_some() && !order.may_revise(run.window, self.now()) {
+            return Ok(false);
+        }
+        has_changed(&books.ledger, &inputs.windows, inputs.watermark).await
+    }
+
+    /// After a failure or a cancellation, the same facts start no second automatic run.
+    async fn has_news_since_setback(
+        &self,
+        books: &Books,
+        order: &Order,
+        history: &History,
+        definition: &Definition,
+    ) -> Result<bool> {
+        let History { publication, latest, .. } = history;
+        let watermark = match publication.floor() {
+            None if matches!(latest.stage, Stage::Cancelled { .. }) => return Ok(false),
+            Some(_) if !order.may_revise(latest.window, self.now()) => return Ok(false),
+            Some(floor) if latest.origin.trigger != Trigger::Changes => floor.watermark,
+            _ => publication.watermark,
+        };
+        let windows = windows_of(&books.tenant.calendar, definition, &order.period, latest.window);
+        has_changed(&books.ledger, &windows, watermark).await
+    }
+
+    fn draft(
+        &self,
+        tenant: &Tenant,
+        order: &Order,
+        history: Option<&History>,
+        definition: &Definition,
+    ) -> Result<Run> {
+        let now = self.now();
+        let window = history
+            .map_or_else(|| tenant.calendar.window(&order.period), |history| history.publication.window);
+        if now < window.end && history.is_none() {
+            return Err(unfinished(&order.period, window));
+        }
+        let times = tenant.calendar.times(&order.period, definition.schedule());
+        let mut origin = order.origin.clone();
+        let mut punctuality = match order.is_promised || now < times.due_at {
+            true => Punctuality::Promised,
+            false => Punctuality::Unpromised,
+        };
+        if let Some(History { latest, settled, .. }) = history {
+            if origin.trigger == Trigger::Changes && (settled.is_none() || latest.is_waiting()) {
+                (origin.notify, origin.definition) = (latest.origin.notify, latest.origin.definition);
+            }
+            punctuality = match (settled, latest.punctuality) {
+                (Some(_), _) => Punctuality::Unpromised,
+                (None, Punctuality::Unpromised) => punctuality,
+                (None, inherited) => inherited,
+            };
+        }
+        let revision = history.map_or(1, |history| history.latest.id.revision + 1);
+        let last_instant = window.end - SignedDuration::from_nanos(1);
+        Ok(Run {
+            id: RunId {
+                tenant: tenant.id.clone(),
+                report: definition.name().to_owned(),
+                period: order.period,
+                revision,
+            },
+            origin,
+            window,
+            timezone: tenant.calendar.zone_at(last_instant).name().to_owned(),
+            definition_version: definition.version,
+            start_at: times.start_at,
+            due_at: times.due_at,
+            punctuality,
+            created_at: now,
+            stage: Stage::AwaitingData,
+            note: None,
+            inputs: None,
+            ended_at: None,
+            wake_at: now + PATIENCE,
+            effort: Effort::default(),
+        })
+    }
+
+    /// Plans the run, and returns the shards to call.
+    async fn fix_inputs(
+        &self,
+        books: &Books,
+        run: &mut Run,
+        definition: &Definition,
+        history: Option<&History>,
+    ) -> Result<Vec<u32>> {
+        let earlier =
+            history.into_iter().flat_map(|history| [Some(&history.latest.record), history.settled.as_ref()]);
+        let earlier: Vec<&Run> = earlier.flatten().collect();
+        let (inputs, plan) = self.plan(books, run, definition, &earlier).await?;
+        run.definition_version = definition.version;
+        (run.stage, run.note, run.inputs, run.wake_at) =
+            (Stage::Computing, None, Some(inputs), self.now() + LEASE);
+        let mut shards: Vec<u32> = plan.fresh_shards().collect();
+        // With nothing to compute, the first shard's worker finds that out and wakes the aggregator.
+        shards.resize(shards.len().max(1), 0);
+        Ok(shards)
+    }
+
+    /// The one conditional write that gives a run its revision, watermark and definition.
+    async fn starting(
+        &self,
+        books: &Books,
+        order: &Order,
+        run: &Run,
+        definition: &Definition,
+        history: Option<&History>,
+    ) -> Result<Transaction> {
+        let was = history.map(|history| &history.publication);
+        let mut publication = was.map_or_else(|| Publication::first(run), |was| was.record.clone());
+        publication.latest = run.id.clone();
+        publication.watermark = run.inputs.as_ref().map_or(publication.watermark, |inputs| inputs.watermark);
+        let mut transaction = self.transaction();
+        match history.map(|history| &history.latest) {
+            Some(latest) if latest.id == run.id => transaction.put(run, Some(latest)),
+            Some(latest) if latest.is_live() && !latest.is_underway() => {
+                transaction.put(run, None);
+                transaction.put(&latest.followed_by(run), Some(latest));
+            }
+            // Had it just failed or been blocked, nothing would ever tell it that it is followed.
+            Some(latest) if latest.is_underway() => {
+                transaction.put(run, None);
+                transaction.check(latest);
+            }
+            _ => transaction.put(run, None),
+        }
+        transaction.put(&publication, was);
+        transaction.check(&books.tenant);
+        if let Some(receipt) = &order.receipt {
+            transaction.put(&receipt.answered_by(run), None);
+        }
+        if run.is_waiting() {
+            self.keep_checking(run, &mut transaction);
+        }
+        self.cover(&books.tenant, run, definition, &mut transaction).await?;
+        Ok(transaction)
+    }
+}
+
+impl Run {
+    /// This waiting or failed run, once a later one has taken its place.
+    fn followed_by(&self, later: &Self) -> Self {
+        let superseded = superseded_by(later.id.revision);
+        let (stage, note) = match (&self.stage, &self.note) {
+            (Stage::Failed { .. }, cause) => (Stage::Failed { followed: true }, cause.clone()),
+            (Stage::Blocked(_), Some(mismatches)) => {
+                (Stage::Superseded, Some(format!("{superseded}; {mismatches}")))
+            }
+            _ => (Stage::Superseded, Some(superseded)),
+        };
+        self.resting(stage, note, later.created_at)
+    }
+}
+
+pub(super) fn unfinished(period: &Period, window: Window) -> crate::Error {
+    Kind::Conflict.because(format!(
+        "{period} is not over until {}; `daybook query` gives its figures so far",
+        window.end
+    ))
+}
+
+/// The feeds that are not yet complete through an instant. A seal covers all earlier windows too.
+pub(super) fn unsealed<'a>(ledger: &Ledger, definition: &'a Definition, through: Timestamp) -> Vec<&'a str> {
+    let feeds = definition.schedule().feeds.iter().map(String::as_str);
+    feeds.filter(|feed| ledger.sealed_through(feed).is_none_or(|sealed| sealed < through)).collect()
+}
+
+fn unsealed_feeds(ledger: &Ledger, definition: &Definition, run: &Run) -> Option<String> {
+    let feeds = unsealed(ledger, definition, run.window.end);
+    let (period, names) = (run.id.period, feeds.join("`, `"));
+    let subject =
+        if feeds.len() == 1 { format!("feed `{names}` is") } else { format!("feeds `{names}` are") };
+    (!feeds.is_empty()).then(|| {
+        format!("{subject} not sealed through {period}; `daybook seal` says that a feed is complete")
+    })
+}

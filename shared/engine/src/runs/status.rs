@@ -1,0 +1,91 @@
+//! What is late, waiting or failed, across all tenants, from the index alone.
+
+use daybook_model::TenantId;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{RunId, RunView, Standing, Watch, record::LEASE_MAX};
+use crate::{Engine, Kind, Message, Result, objects::concurrently, records::TROUBLE_PARTITION};
+
+const RUNS_SHOWN_MAX: usize = 200;
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    /// Runs past their due time with nothing published. They count under their state as well.
+    pub late: u64,
+    /// For data or for repair.
+    pub waiting: u64,
+    pub failed: u64,
+    pub in_progress: u64,
+    /// The first 200 of those: late, then failed, waiting, and the oldest in progress.
+    pub runs: Vec<RunView>,
+    pub oldest_unfinished_shard: Option<UnfinishedShard>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct UnfinishedShard {
+    pub run: RunId,
+    pub shard: u32,
+    #[schema(value_type = String, format = DateTime)]
+    pub since: Timestamp,
+}
+
+impl Watch {
+    pub(crate) fn is_late(&self, now: Timestamp) -> bool {
+        self.promised_by.is_some_and(|due_at| due_at <= now)
+    }
+}
+
+impl Engine {
+    pub async fn status(&self, tenant: Option<&TenantId>) -> Result<Status> {
+        let now = self.now();
+        let mut live = Vec::new();
+        for partition in 0..=TROUBLE_PARTITION {
+            // A run that is not in trouble is due again within its lease.
+            let until = if partition == TROUBLE_PARTITION { Timestamp::MAX } else { now + LEASE_MAX };
+            for (_, work) in self.all_work(partition, until).await? {
+                if let (Message::Advance { run, .. }, Some(watch)) = (work.message, work.watch) {
+                    live.extend(tenant.is_none_or(|tenant| *tenant == run.tenant).then_some((watch, run)));
+                }
+            }
+        }
+        live.sort_by_key(|(watch, _)| (!watch.is_late(now), watch.standing, watch.promised_by));
+        let count =
+            |counts: &dyn Fn(&Watch) -> bool| live.iter().filter(|(watch, _)| counts(watch)).count() as u64;
+        let (late, waiting) =
+            (count(&|watch| watch.is_late(now)), count(&|watch| watch.standing == Standing::Waiting));
+        let failed = count(&|watch| watch.standing == Standing::Failed);
+        let views: Vec<_> =
+            live.iter().take(RUNS_SHOWN_MAX).map(|(_, run)| self.run_unless_deleted(run)).collect();
+        let views: Vec<_> = concurrently(views).await?;
+        Ok(Status {
+            late,
+            waiting,
+            failed,
+            in_progress: live.len() as u64 - waiting - failed,
+            runs: views.into_iter().flatten().collect(),
+            oldest_unfinished_shard: self.oldest_unfinished_shard(live).await?,
+        })
+    }
+
+    async fn run_unless_deleted(&self, id: &RunId) -> Result<Option<RunView>> {
+        self.run(id).await.map(Some).or_else(|error| error.unless(Kind::NotFound))
+    }
+
+    async fn oldest_unfinished_shard(
+        &self,
+        mut live: Vec<(Watch, RunId)>,
+    ) -> Result<Option<UnfinishedShard>> {
+        live.retain(|(watch, _)| matches!(watch.standing, Standing::UnderwaySince(_)));
+        live.sort_by_key(|(watch, _)| watch.standing);
+        for (_, id) in live.into_iter().take(RUNS_SHOWN_MAX) {
+            if let Some(run) = self.find_run(&id).await?.filter(|run| run.is_underway())
+                && let Some(&shard) = self.progress(&run).await?.missing().first()
+            {
+                return Ok(Some(UnfinishedShard { run: id, shard, since: run.inputs()?.planned_at }));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,148 @@
+//! Feeding segments to the kernel, for shards, live queries and verification alike.
+
+use std::sync::Arc;
+
+use daybook_compute::{
+    kernel::{self, Partial, Question, Scan},
+    segment::{Columns, Segment, SegmentData},
+};
+use futures_util::{StreamExt, future::try_join_all, stream};
+use tokio::sync::SemaphorePermit;
+
+use crate::{
+    Engine, Error, Kind, Ledger, Result,
+    merging::{Merged, Part, Place},
+    objects::REQUESTS_AT_ONCE,
+    runs::divide,
+};
+
+/// Small segments are fetched together, up to about this many rows.
+const FETCH_ROWS_MAX: u64 = 250_000;
+/// What figures that are worked out in one process may hold at once.
+const PARTIAL_BYTES_MAX: u64 = 1 << 30;
+/// A large step takes this much room, and a process has that much for each processor.
+pub(crate) const ROOM_OF_A_LARGE_STEP: u32 = 64;
+
+impl Engine {
+    /// Bounds a process's memory: many small steps go on at once, but few large ones.
+    pub(crate) async fn room_for(&self, rows: u64) -> Option<SemaphorePermit<'_>> {
+        let large = self.settings.shard_rows_large.max(1);
+        let share = rows.min(large).saturating_mul(ROOM_OF_A_LARGE_STEP.into()) / large;
+        self.local.room.acquire_many(share as u32).await.ok()
+    }
+
+    /// Scans some segments while it fetches the next. A live ledger holds some of its own.
+    pub(crate) async fn scan(
+        &self,
+        question: &Arc<Question>,
+        segments: &[Segment],
+        ledger: Option<&Ledger>,
+    ) -> Result<Partial> {
+        let mut scan = Scan::new(question.clone());
+        let (mut current, mut rest) = split_for_fetching(segments);
+        let mut fetched = self.fetch_all(question, current, ledger).await?;
+        while !current.is_empty() {
+            let add = move || {
+                let mut numbered = fetched.iter().enumerate();
+                numbered
+                    .try_for_each(|(place, data)| scan.add_segment(data).map_err(|error| (place, error)))?;
+                Ok(scan)
+            };
+            let next;
+            (next, rest) = split_for_fetching(rest);
+            let (added, ahead) =
+                tokio::join!(biased; self.host.compute(add), self.fetch_all(question, next, ledger));
+            scan = match added {
+                Ok(scan) => scan,
+                Err((place, error)) => {
+                    return Err(self.explain(error, question, &current[place], ledger).await);
+                }
+            };
+            (current, fetched) = (next, ahead?);
+        }
+        let partial = self.host.compute(move || scan.finish()).await;
+        let listed: u64 = segments.iter().map(|segment| segment.rows).sum();
+        match partial.summary.inside + partial.summary.outside {
+            counted if counted == listed => Ok(partial),
+            counted => {
+                Err(Kind::Damaged
+                    .because(format!("the ledger lists {listed} events where {counted} were read")))
+            }
+        }
+    }
+
+    async fn fetch_all(
+        &self,
+        question: &Question,
+        segments: &[Segment],
+        ledger: Option<&Ledger>,
+    ) -> Result<Vec<SegmentData>> {
+        let fetch =
+            |segment| async move { self.fetch_from(ledger, segment, &question.columns(segment)).await };
+        try_join_all(segments.iter().map(fetch).collect::<Vec<_>>()).await
+    }
+
+    async fn fetch_from(
+        &self,
+        ledger: Option<&Ledger>,
+        segment: &Segment,
+        columns: &Columns,
+    ) -> Result<SegmentData> {
+        match ledger {
+            Some(ledger) => ledger.fetch(segment, columns).await,
+            None => self.fetch_segment(segment, columns).await,
+        }
+    }
+
+    /// Ids are not read unless an event has to be named.
+    async fn explain(
+        &self,
+        error: kernel::Error,
+        question: &Arc<Question>,
+        segment: &Segment,
+        ledger: Option<&Ledger>,
+    ) -> Error {
+        if let kernel::Error::NotNumber { event: None, .. } = error
+            && let Ok(data) = self.fetch_from(ledger, segment, &Columns::All).await
+        {
+            let mut scan = Scan::new(question.clone());
+            return self.host.compute(move || scan.add_segment(&data)).await.err().unwrap_or(error).into();
+        }
+        error.into()
+    }
+
+    /// Works out figures in this process, on every processor, and stores nothing.
+    pub(crate) async fn compute_here(
+        &self,
+        question: Arc<Question>,
+        segments: Vec<Segment>,
+        ledger: Option<&Ledger>,
+    ) -> Result<Merged> {
+        let processors = self.host.processor_count();
+        let shards = divide(segments, &self.settings, processors);
+        let scans: Vec<_> = shards.iter().map(|shard| self.scan(&question, shard, ledger)).collect();
+        let mut partials = stream::iter(scans).buffered(processors);
+        let (mut parts, mut bytes) = (Vec::new(), 0);
+        while let Some(partial) = partials.next().await.transpose()? {
+            bytes += partial.summary.size;
+            if bytes > PARTIAL_BYTES_MAX {
+                return Err(Kind::Invalid.because(
+                    "this has over 1 GiB of groups and distinct values; choose fewer dates, or define a report",
+                ));
+            }
+            parts.push(Part { summary: partial.summary, place: Place::Memory(partial.bytes) });
+        }
+        let merged = self.merge(question.clone(), parts).await?;
+        merged.map_err(|_| Kind::Damaged.because("a result was damaged in memory"))
+    }
+}
+
+fn split_for_fetching(segments: &[Segment]) -> (&[Segment], &[Segment]) {
+    let mut rows = 0;
+    let has_room = |segment: &&Segment| {
+        let before = rows;
+        rows += segment.rows;
+        before < FETCH_ROWS_MAX
+    };
+    segments.split_at(segments.iter().take(REQUESTS_AT_ONCE).take_while(has_room).count())
+}
