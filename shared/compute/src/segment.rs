@@ -3,6 +3,8 @@
 //! No byte is used unchecked. The manifest holds the footer's checksum, and the footer holds one
 //! for each column, so a reader can fetch and verify just the columns that it needs.
 
+mod encodings;
+mod pages;
 mod read;
 mod write;
 
@@ -12,6 +14,8 @@ use serde::{Deserialize, Serialize};
 pub use read::{Columns, Footer, SegmentData};
 pub use write::encode;
 
+/// The rows of a page, and of a batch that is read: few enough to stay in the processor's cache.
+const BATCH_ROWS: usize = 16_384;
 const FORMAT: &str = "1";
 const FORMAT_KEY: &str = "daybook.format";
 const CHECKSUMS_KEY: &str = "daybook.checksums";

@@ -25,11 +25,8 @@ use parquet::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{CHECKSUMS_KEY, Damaged, FORMAT, FORMAT_KEY, Segment};
+use super::{BATCH_ROWS, CHECKSUMS_KEY, Damaged, FORMAT, FORMAT_KEY, Segment};
 use crate::batch::{Batch, Column};
-
-/// Few enough that a batch's columns stay in the processor's cache.
-const BATCH_ROWS: usize = 16_384;
 
 /// Which columns to read. A name that the segment lacks is passed over.
 #[derive(Debug, Clone, PartialEq, Eq)]

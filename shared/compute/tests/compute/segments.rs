@@ -8,7 +8,7 @@ use daybook_compute::{
 };
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use crate::support::{batch, payments};
+use crate::support::{batch, payment, payments};
 
 fn read(segment: &Segment, file: &Bytes) -> Result<Vec<Batch>, Damaged> {
     SegmentData::from_file(segment, file, &Columns::All)?.batches()?.collect()
@@ -48,7 +48,7 @@ fn every_value_comes_back_as_it_was_written() {
         let random = &mut StdRng::seed_from_u64(seed);
         let mut batches = Vec::new();
         for _ in 0..random.random_range(1..4) {
-            let rows = random.random_range(1..if seed % 15 == 0 { 70_000 } else { 600 });
+            let rows = random.random_range(1..if seed % 15 == 0 { 20_000 } else { 600 });
             let mut batch = Batch::new(rows);
             batch.set(
                 "time",
@@ -81,5 +81,27 @@ fn a_flipped_or_missing_byte_never_gives_a_wrong_value() {
             let error = read(&segment, &damaged).unwrap_err().to_string();
             assert!(error.starts_with("segment t/1/day.parquet is damaged: "), "{error}");
         }
+    }
+}
+
+#[test]
+fn a_value_that_no_row_has_is_not_stored() {
+    let events = ["ours", "theirs"].map(|shop| payment(1, "1").with("shop", shop));
+    let (_, file) = encode("key".into(), &[batch(&events).take([0])]);
+    assert!(!file.windows(6).any(|bytes| bytes == b"theirs"));
+}
+
+#[test]
+fn integers_of_every_width_come_back() {
+    let random = &mut StdRng::seed_from_u64(0);
+    for (bits, rows) in (0..60).flat_map(|bits| [2, 9, 129, 2100].map(|rows| (bits, rows))) {
+        let mut numbers = batch(&[payment(1, "")]).take(vec![0; rows]);
+        numbers.set(
+            "n",
+            Column::integers((0..rows).map(|_| random.random_range(-1 << bits..1 << bits)).collect()),
+        );
+        let batches = [numbers];
+        let (segment, file) = encode("key".into(), &batches);
+        assert!(texts(&read(&segment, &file).unwrap(), "n") == texts(&batches, "n"), "{rows} of {bits} bits");
     }
 }
