@@ -65,7 +65,7 @@ fn pack<T: Copy>(page: &mut Vec<u8>, values: &[T], count: usize, width: u32, bit
     let mut write = |place: usize, word: u128| room[place..][..16].copy_from_slice(&word.to_le_bytes());
     match width {
         0 => {}
-        ..=16 => {
+        1..=16 => {
             let join = |values: &[T]| values.iter().rev().fold(0, |word, &value| word << width | bits(value));
             let word = |(low, high)| u128::from(join(high)) << (4 * width) | u128::from(join(low));
             let (eights, rest) = values.as_chunks::<8>();

@@ -22,7 +22,7 @@ fn numbered(numbers: std::ops::Range<u64>, fields: &[(&str, &dyn Fn(u64) -> Stri
 
 /// Half of the rows have one user, so that one partition fills up many times over.
 fn user(number: u64) -> String {
-    if number % 2 == 0 { "regular".to_owned() } else { format!("user-{}", number % 9001) }
+    if number.is_multiple_of(2) { "regular".to_owned() } else { format!("user-{}", number % 9001) }
 }
 
 fn shards(case: &Case, rows: u64) -> Vec<Partial> {
