@@ -1,6 +1,6 @@
 //! Tenants: the item that every commit of theirs checks, and the directory of their names.
 
-use daybook_model::{Calendar, Convention, TenantId, check_name, check_plain_name, nearest, quoted};
+use daybook_model::{Calendar, Convention, TenantId, Window, check_name, check_plain_name, nearest, quoted};
 use daybook_storage::{Key, Page, Query};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
@@ -250,9 +250,18 @@ impl Engine {
         if tenant.calendar.current() == convention {
             return Ok(tenant.calendar.clone());
         }
-        let soon = self.now().checked_add(CALENDAR_NOTICE).unwrap_or(Timestamp::MAX);
         let planned = self.planned_until(&tenant.id).await?;
+        // A zone that is put right before the first import must apply to the history in that import.
+        if planned.is_none() && !self.has_had_events(tenant).await? {
+            return Ok(Calendar::new(convention.clone()));
+        }
+        let soon = self.now().checked_add(CALENDAR_NOTICE).unwrap_or(Timestamp::MAX);
         Ok(tenant.calendar.changed(convention.clone(), planned.map_or(soon, |planned| planned.max(soon)))?)
+    }
+
+    async fn has_had_events(&self, tenant: &Tenant) -> Result<bool> {
+        Ok(self.ledger(&tenant.id).await?.version() > 0
+            || !self.live_ledger(tenant).await?.segments(Window::ALL_TIME).await?.is_empty())
     }
 }
 

@@ -1,70 +1,40 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use daybook_storage::{Action, DueItem, Error, Item, Page, Query, Table, Written};
+use daybook_storage::intercept::{Call, Interceptor, Verdict};
 use futures_util::future::{join, join_all};
-use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::*;
 use crate::{Message, records::DUE_PARTITIONS};
 
-type Outcome<T> = daybook_storage::Result<T>;
-
 /// Lets other tasks overtake each call, and fails every write from a given one on.
 struct Unsteady {
-    table: Arc<dyn Table>,
     seed: u64,
     calls: AtomicU64,
     writes: AtomicU64,
     first_failure: u64,
 }
 
-impl Unsteady {
-    async fn dawdle(&self) {
-        let call = self.calls.fetch_add(1, Ordering::Relaxed);
-        for _ in 0..xxh3_64_with_seed(&call.to_le_bytes(), self.seed) % 8 {
+#[async_trait]
+impl Interceptor for Unsteady {
+    async fn before(&self, call: Call<'_>) -> Verdict {
+        let number = self.calls.fetch_add(1, Ordering::Relaxed);
+        for _ in 0..xxh3_64_with_seed(&number.to_le_bytes(), self.seed) % 8 {
             tokio::task::yield_now().await;
         }
-    }
-}
-
-#[async_trait]
-impl Table for Unsteady {
-    async fn get(&self, key: &Key) -> Outcome<Option<Item>> {
-        self.dawdle().await;
-        self.table.get(key).await
-    }
-
-    async fn query(&self, query: &Query) -> Outcome<Page<Item>> {
-        self.dawdle().await;
-        self.table.query(query).await
-    }
-
-    async fn due(&self, partition: u8, until: Timestamp, after: Option<&str>) -> Outcome<Page<DueItem>> {
-        self.table.due(partition, until, after).await
-    }
-
-    async fn write(&self, actions: Vec<Action>) -> Outcome<Written> {
-        self.dawdle().await;
-        if self.writes.fetch_add(1, Ordering::Relaxed) >= self.first_failure {
-            return Err(Error::Failed("the connection is lost".into()));
-        }
-        self.table.write(actions).await
-    }
-
-    async fn delete(&self, keys: &[Key]) -> Outcome<()> {
-        self.table.delete(keys).await
+        let fails = matches!(call, Call::Write(_))
+            && self.writes.fetch_add(1, Ordering::Relaxed) >= self.first_failure;
+        if fails { Verdict::Fail } else { Verdict::Proceed }
     }
 }
 
 impl World {
     /// The same data, seen by another process.
     fn unsteady(&self, seed: u64, first_failure: u64) -> Self {
-        let mut engine = self.engine.clone();
-        let table = engine.storage.table;
-        engine.storage.table =
-            Arc::new(Unsteady { table, seed, calls: 0.into(), writes: 0.into(), first_failure });
+        let unsteady = Unsteady { seed, calls: 0.into(), writes: 0.into(), first_failure };
+        let engine =
+            Engine { storage: self.engine.storage.intercepted(Arc::new(unsteady)), ..self.engine.clone() };
         Self { engine, clock: self.clock.clone() }
     }
 

@@ -1,7 +1,10 @@
-use daybook_model::{Convention, Zone};
+use daybook_model::{Calendar, Convention, Zone};
 
 use super::*;
-use crate::NewTenant;
+use crate::{
+    NewTenant,
+    ledger::tests::{batch, payment_at},
+};
 
 fn new_tenant(name: &str, zone: &str) -> NewTenant {
     NewTenant { name: name.into(), convention: Convention::new(Zone::named(zone).unwrap()), group: None }
@@ -49,4 +52,27 @@ async fn a_disabled_tenant_keeps_its_reason_until_it_is_enabled() {
     world.take_nudge("acme").await;
     assert!(world.engine.enable_tenant("acme").await.unwrap().is_active());
     assert!(world.take_nudge("acme").await);
+}
+
+#[tokio::test]
+async fn a_tenant_without_a_past_takes_a_new_zone_for_all_dates() {
+    let world = World::new();
+    world.apply(&[ACME], PLAIN).await;
+    let tenant = world.engine.change_calendar("acme", Convention::new(Zone::utc())).await.unwrap();
+    assert_eq!(tenant.calendar, Calendar::in_zone("UTC").unwrap());
+}
+
+#[tokio::test]
+async fn a_tenant_with_events_moves_zone_today_even_if_they_are_not_posted() {
+    let world = World::new();
+    world.apply(&[ACME], PLAIN).await;
+    let tenant = world.engine.tenant("acme").await.unwrap();
+    world.engine.accept(&tenant, batch(&[payment_at("a", "2025-06-10T12:00:00Z", 5)]), None).await.unwrap();
+    world.take_nudge("acme").await;
+
+    let applied = world.apply(&[&ACME.replace("Asia/Shanghai", "America/New_York")], PLAIN).await;
+    assert!(applied.to_string().contains("as of 2025-06-11") && world.take_nudge("acme").await);
+    let calendar = world.engine.tenant("acme").await.unwrap().record.calendar;
+    assert_eq!(calendar.parse_window("2025-06-10"), tenant.calendar.parse_window("2025-06-10"));
+    assert_eq!(calendar.parse_window("2025-06-11").unwrap().end.to_string(), "2025-06-12T04:00:00Z");
 }
