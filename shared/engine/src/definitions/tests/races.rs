@@ -6,7 +6,7 @@ use futures_util::future::{join, join_all};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::*;
-use crate::{Message, records::DUE_PARTITIONS};
+use crate::{Message};
 
 /// Lets other tasks overtake each call, and fails every write from a given one on.
 struct Unsteady {
@@ -39,10 +39,8 @@ impl World {
     }
 
     async fn is_spreading(&self) -> bool {
-        let pages = (0..DUE_PARTITIONS)
-            .map(|partition| self.engine.storage.table.due(partition, self.engine.now(), None));
-        let due = join_all(pages).await.into_iter().flat_map(|page| page.unwrap().items);
-        due.into_iter().any(|item| matches!(Message::decode(&item.due.work), Ok(Message::Spread { .. })))
+        let (due, _) = self.engine.survey().await.unwrap();
+        due.iter().any(|(_, work)| matches!(work.message, Message::Spread { .. }))
     }
 }
 
