@@ -85,6 +85,7 @@ impl Gate {
             require_named_report(&caller, &mut parts).await?;
         }
         let tenant = self.tenant(&caller, &parts.headers).await?;
+        tracing::Span::current().record("tenant", tenant.as_ref().map(|tenant| tenant.id.to_string()));
         if let Some(tenant) = &tenant
             && policy.is_metered
             && policy.permission != Permission::Operate

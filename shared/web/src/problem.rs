@@ -29,7 +29,7 @@ impl Problem {
     /// An operator left out `X-Tenant-UUID` on a route that needs a tenant.
     pub const TENANT_REQUIRED: &str = "urn:daybook:tenant-required";
 
-    pub(crate) fn new(status: StatusCode, detail: impl ToString) -> Self {
+    pub fn new(status: StatusCode, detail: impl ToString) -> Self {
         Self {
             kind: "about:blank".to_owned(),
             title: status.canonical_reason().unwrap_or_default().to_owned(),
