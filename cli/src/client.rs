@@ -1,5 +1,6 @@
 //! Commands are clients of the API: in this process on a folder, and over HTTP on a deployment.
 
+mod download;
 mod folder;
 mod remote;
 
@@ -7,18 +8,22 @@ use axum::http::{self, Method, header};
 use bytes::Bytes;
 use daybook_engine::Engine;
 use daybook_web::{
-    IDEMPOTENCY_HEADER, List, PAGE_ITEMS_MAX, Problem, TENANT_HEADER, api::tenants::TenantView,
+    CHECKSUM_HEADER, IDEMPOTENCY_HEADER, List, PAGE_ITEMS_MAX, Problem, TENANT_HEADER,
+    api::tenants::TenantView,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::OnceCell;
 
+pub use download::{File, plain_file_name};
 pub use folder::Folder;
 pub use remote::Remote;
 
 use crate::failure::{Failure, Result};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// Closing this many tenants stays well within the time that a gateway waits.
+const REMOTE_PAGE_ITEMS: usize = 200;
 const TENANTS_NAMED_MAX: usize = 5;
 
 pub type Response = http::Response<Bytes>;
@@ -152,14 +157,17 @@ impl Request<'_> {
 
     /// A list's items, from as many pages as it takes.
     pub async fn items<T: DeserializeOwned>(self, items_max: usize) -> Result<Vec<T>> {
+        let page_items =
+            if matches!(self.client.place, Place::Remote(_)) { REMOTE_PAGE_ITEMS } else { PAGE_ITEMS_MAX };
         let (mut items, mut after) = (Vec::new(), None::<String>);
         loop {
-            let limit = PAGE_ITEMS_MAX.min(items_max - items.len());
+            let limit = page_items.min(items_max - items.len());
             let page: List<T> =
                 self.clone().query(&[("limit", limit)]).query(&[("after", after)]).json().await?;
             items.extend(page.items);
             after = page.next;
             if after.is_none() || items.len() >= items_max {
+                items.truncate(items_max);
                 return Ok(items);
             }
         }
@@ -172,7 +180,7 @@ impl Request<'_> {
             Place::Folder(folder) => folder.send(request).await?,
             Place::Remote(remote) => remote.send(request).await?,
         };
-        if response.status().is_success() {
+        if response.status().is_success() || response.headers().contains_key(CHECKSUM_HEADER) {
             return Ok(response);
         }
         Err(match serde_json::from_slice(response.body()) {

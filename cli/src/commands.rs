@@ -2,17 +2,52 @@
 
 mod apply;
 mod audit;
+mod backfill;
+mod close;
 mod completions;
+mod demo;
+mod explain;
 mod key;
+mod operations;
+mod query;
+mod runs;
+mod serve;
+mod show;
 mod tenant;
+mod void;
 
 use crate::{failure::Result, session::Options};
 
+const NO_REASON: &str = "no reason was given";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Demo(demo::Demo),
     Apply(apply::Apply),
     Reports(apply::Reports),
     Tenant(tenant::Tenant),
+    Void(void::Void),
+    Restore(void::Restore),
+    Seal(void::Seal),
+    Query(query::Query),
+    Close(close::Close),
+    Show(show::Show),
+    Download(show::Download),
+    Rerun(runs::Rerun),
+    Request(runs::RequestReport),
+    Diff(explain::Diff),
+    Events(explain::Events),
+    Manifest(explain::Manifest),
+    Verify(explain::Verify),
+    Serve(serve::Serve),
+    Tick(operations::Tick),
+    Status(operations::Status),
+    Runs(runs::Runs),
+    Retry(runs::Retry),
+    Cancel(runs::Cancel),
+    Backfill(backfill::Backfill),
+    Backfills(backfill::Backfills),
+    CancelBackfill(backfill::CancelBackfill),
     Key(key::Key),
     Audit(audit::Audit),
     Completions(completions::Completions),
@@ -21,12 +56,39 @@ pub enum Command {
 impl Command {
     pub async fn run(self, options: Options) -> Result {
         match self {
-            Self::Apply(command) => command.run(&options.open_or_create()?).await,
+            Self::Demo(command) => command.run(options).await,
+            Self::Apply(command) => command.run(options).await,
             Self::Reports(command) => command.run(&options.open()?).await,
             Self::Tenant(command) => command.run(options).await,
+            Self::Void(command) => command.run(&options.open()?).await,
+            Self::Restore(command) => command.run(&options.open()?).await,
+            Self::Seal(command) => command.run(&options.open()?).await,
+            Self::Query(command) => command.run(&options.open()?).await,
+            Self::Close(command) => command.run(&options.open()?).await,
+            Self::Show(command) => command.run(&options.open()?).await,
+            Self::Download(command) => command.run(&options.open()?).await,
+            Self::Rerun(command) => command.run(&options.open()?).await,
+            Self::Request(command) => command.run(&options.open()?).await,
+            Self::Diff(command) => command.run(&options.open()?).await,
+            Self::Events(command) => command.run(&options.open()?).await,
+            Self::Manifest(command) => command.run(&options.open()?).await,
+            Self::Verify(command) => command.run(&options.open()?).await,
+            Self::Serve(command) => command.run(&options.open_or_create()?).await,
+            Self::Tick(command) => command.run(&options.open()?).await,
+            Self::Status(command) => command.run(&options.open()?).await,
+            Self::Runs(command) => command.run(&options.open()?).await,
+            Self::Retry(command) => command.run(&options.open()?).await,
+            Self::Cancel(command) => command.run(&options.open()?).await,
+            Self::Backfill(command) => command.run(&options.open()?).await,
+            Self::Backfills(command) => command.run(&options.open()?).await,
+            Self::CancelBackfill(command) => command.run(&options.open()?).await,
             Self::Key(command) => command.run(options).await,
             Self::Audit(command) => command.run(&options.open()?).await,
             Self::Completions(command) => command.run(),
         }
     }
+}
+
+fn pair(text: &str) -> std::result::Result<String, &'static str> {
+    if text.contains('=') { Ok(text.to_owned()) } else { Err("write it as FIELD=VALUE") }
 }

@@ -3,9 +3,11 @@
 mod client;
 mod commands;
 mod failure;
+mod figures;
 mod output;
 mod session;
 mod table;
+mod waiting;
 
 use std::process::ExitCode;
 

@@ -91,11 +91,15 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 }
 
 pub fn byte_progress(doing: &'static str, bytes: u64) -> ProgressBar {
-    progress(doing, bytes, "{bytes}/{total_bytes}  {bytes_per_sec}")
+    progress(doing, bytes, "[{bar:30}] {bytes}/{total_bytes}  {bytes_per_sec}")
 }
 
 pub fn step_progress(doing: &'static str, steps: u64) -> ProgressBar {
-    progress(doing, steps, "{percent}%  {msg}")
+    progress(doing, steps, "[{bar:30}] {pos}/{len}")
+}
+
+pub fn spinner(doing: &'static str) -> ProgressBar {
+    progress(doing, 0, "")
 }
 
 /// It shows only on a terminal, and clears itself when dropped.
@@ -103,7 +107,7 @@ fn progress(doing: &'static str, length: u64, figures: &str) -> ProgressBar {
     if !io::stderr().is_terminal() {
         return ProgressBar::hidden();
     }
-    let template = format!("{{spinner}} {doing} [{{bar:30}}] {figures}  {{elapsed}}");
+    let template = format!("{{spinner}} {doing} {figures}  {{elapsed}}");
     let style = ProgressStyle::with_template(&template).expect("the template is well formed");
     let bar = ProgressBar::new(length)
         .with_style(style.progress_chars("=> "))

@@ -1,6 +1,6 @@
 //! The options that every command takes, and the folder or deployment that they lead to.
 
-use std::{env, fmt::Display, path::PathBuf};
+use std::{env, ffi::OsString, fmt::Display, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -49,22 +49,26 @@ impl Options {
         self.session(true)
     }
 
+    pub fn names_a_place(&self) -> bool {
+        self.named_places() != (None, None)
+    }
+
+    /// The command line wins over the environment.
+    fn named_places(&self) -> (Option<PathBuf>, Option<String>) {
+        if self.data.is_some() || self.url.is_some() {
+            return (self.data.clone(), self.url.clone());
+        }
+        (variable("DAYBOOK_DATA").map(PathBuf::from), text_variable("DAYBOOK_URL"))
+    }
+
     fn session(self, may_create: bool) -> Result<Session> {
-        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let (data, url) = match (self.data, self.url) {
-            (None, None) => (
-                env::var_os("DAYBOOK_DATA").filter(|data| !data.is_empty()).map(PathBuf::from),
-                variable("DAYBOOK_URL"),
-            ),
-            on_command_line => on_command_line,
-        };
         let usage = |message: &str| Err(Failure::Usage(message.to_owned()));
-        let place = match (data, url) {
+        let place = match self.named_places() {
             (Some(_), Some(_)) => {
                 return usage("both a folder and a deployment are named; choose with --data or --url");
             }
             (None, Some(_)) if self.now.is_some() => return usage("--now works on a folder only"),
-            (None, Some(url)) => Place::Remote(Remote::new(&url, variable("DAYBOOK_KEY"))?),
+            (None, Some(url)) => Place::Remote(Remote::new(&url, text_variable("DAYBOOK_KEY"))?),
             (data, None) => Place::Folder(Folder::open(
                 &data.unwrap_or_else(|| DEFAULT_FOLDER.into()),
                 self.now,
@@ -73,6 +77,14 @@ impl Options {
         };
         Ok(Session { client: Client::new(place, self.tenant), json: self.json })
     }
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn text_variable(name: &str) -> Option<String> {
+    variable(name).map(|value| value.to_string_lossy().into_owned())
 }
 
 impl Session {

@@ -2,7 +2,7 @@
 
 use std::{io::ErrorKind, sync::Arc, time::Duration};
 
-use axum::http::{HeaderValue, Request, StatusCode, Uri, header};
+use axum::http::{HeaderValue, Request, StatusCode, Uri, header, request};
 use bytes::Bytes;
 use daybook_engine::Host;
 use daybook_storage::SystemClock;
@@ -32,16 +32,15 @@ impl Remote {
         if !url.parse::<Uri>().is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https"))) {
             return Err(usage("--url must start with https:// or http://"));
         }
-        let key =
-            key.filter(|key| !key.is_empty()).ok_or_else(|| usage("--url needs a key in DAYBOOK_KEY"))?;
+        let key = key.ok_or_else(|| usage("--url needs a key in DAYBOOK_KEY"))?;
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", key.trim()))
             .map_err(|_| usage("DAYBOOK_KEY does not hold a key"))?;
         authorization.set_sensitive(true);
         #[expect(deprecated, reason = "the post-quantum provider adds a large C library to every build")]
         let cryptography = Arc::new(rustls::crypto::ring::default_provider());
-        // The agent drops the key when it follows a download's redirect.
         let agent = Agent::config_builder()
             .http_status_as_error(false)
+            .max_redirects(0)
             .user_agent(concat!("daybook/", env!("CARGO_PKG_VERSION")))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(REQUEST_TIMEOUT))
@@ -62,8 +61,20 @@ impl Remote {
         self.exchange(request).await
     }
 
-    /// Sends a request just as it is, without the key, as a signed link needs.
-    pub async fn exchange(&self, request: Request<Bytes>) -> Result<Response> {
+    /// Uses a signed link to storage, which must not be sent the key.
+    pub async fn follow_link(&self, request: request::Builder, body: Bytes) -> Result<Bytes> {
+        let response = self.exchange(request.body(body).map_err(Failure::because)?).await?;
+        // A repeated upload meets its own earlier write. Its checksum is checked on submission.
+        if !response.status().is_success() && response.status() != StatusCode::PRECONDITION_FAILED {
+            return Err(Failure::because(format!(
+                "storage answered a signed link with {}",
+                response.status()
+            )));
+        }
+        Ok(response.into_body())
+    }
+
+    async fn exchange(&self, request: Request<Bytes>) -> Result<Response> {
         let mut attempt = 1;
         loop {
             let (agent, copy) = (self.agent.clone(), request.clone());

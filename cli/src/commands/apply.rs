@@ -6,7 +6,7 @@ use daybook_web::{BODY_BYTES_MAX, api::definitions::ReportSummary};
 
 use crate::{
     failure::{Failure, Result},
-    session::Session,
+    session::{Options, Session},
     table::Table,
 };
 
@@ -31,11 +31,12 @@ pub struct Apply {
 }
 
 impl Apply {
-    pub async fn run(self, session: &Session) -> Result {
+    pub async fn run(self, options: Options) -> Result {
         let mut text = Vec::new();
         let read =
             File::open(&self.file).and_then(|file| file.take(BODY_BYTES_MAX as u64).read_to_end(&mut text));
         read.map_err(|error| Failure::of_file(&self.file, error))?;
+        let session = if self.dry_run { options.open() } else { options.open_or_create() }?;
         let request =
             session.client.request(Method::POST, &["definitions"]).body("text/plain; charset=utf-8", text);
         let applied =

@@ -49,7 +49,7 @@ enum Action {
     Disable {
         id: String,
         /// Told to whoever is refused, and kept in the audit log
-        #[arg(long, default_value = "no reason was given")]
+        #[arg(long, default_value = super::NO_REASON)]
         reason: String,
     },
     /// Undo `disable`; the periods that it missed are then made

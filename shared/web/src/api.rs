@@ -1,15 +1,28 @@
 //! The routes under `/api/`, one module for each subject.
 
 mod audit;
+mod backfills;
 pub mod definitions;
 pub mod events;
 mod keys;
+mod query;
+mod reports;
+mod runs;
 pub mod tenants;
 
 use crate::route::Route;
 
 pub(crate) fn routes() -> impl Iterator<Item = Route> {
-    let subjects =
-        [events::routes(), definitions::routes(), tenants::routes(), keys::routes(), audit::routes()];
+    let subjects = [
+        events::routes(),
+        reports::routes(),
+        query::routes(),
+        runs::routes(),
+        backfills::routes(),
+        definitions::routes(),
+        tenants::routes(),
+        keys::routes(),
+        audit::routes(),
+    ];
     subjects.into_iter().flatten()
 }
