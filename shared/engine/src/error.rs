@@ -59,6 +59,12 @@ impl From<Damaged> for Error {
     }
 }
 
+impl From<daybook_readers::Refusal> for Error {
+    fn from(refusal: daybook_readers::Refusal) -> Self {
+        if refusal.unreadable.is_some() { Kind::Unavailable } else { Kind::Invalid }.because(refusal)
+    }
+}
+
 impl From<IndexDamaged> for Error {
     fn from(error: IndexDamaged) -> Self {
         Kind::Damaged.because(error)

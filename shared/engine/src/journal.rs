@@ -26,7 +26,6 @@ use sha2::{Digest, Sha256};
 
 use entry::{Body, Entry, PARTITIONS, Rows};
 pub use marks::EventName;
-pub(crate) use marks::require_reason;
 
 use crate::{
     Engine, Kind, Message, Result, Tenant,

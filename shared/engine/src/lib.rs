@@ -7,6 +7,7 @@ mod error;
 mod files;
 mod groups;
 mod host;
+mod import;
 mod journal;
 mod ledger;
 mod live;
@@ -30,6 +31,9 @@ pub use access::{Actor, Caller, Grant, NewKey};
 pub use definitions::{Applied, ApplyOptions, Current, DefinitionAction, DefinitionChange, Scope};
 pub use error::{Error, Kind, Result};
 pub use host::{Host, Processors, Random};
+pub use import::{
+    Import, ImportCounts, ImportReceipt, ImportRequest, Undone, Upload, UploadFile, UploadState,
+};
 pub use journal::{EventName, IdempotencyKey, Receipt};
 pub use ledger::{Change, Event, Ledger, Moved, Pin, Seal};
 pub use live::{LiveFigures, LiveQuery};

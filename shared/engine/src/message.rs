@@ -15,7 +15,7 @@ pub enum Message {
     /// Move the journal's entries into the ledger.
     Post { tenant: TenantId },
     /// Take the next steps of an uploaded import.
-    Import { tenant: TenantId, import: String },
+    Import { upload: String },
     /// Start the tenant's periods whose time has come.
     Schedule { tenant: TenantId },
     /// Look for what the ledger's latest changes mean for the tenant's reports.
@@ -38,12 +38,11 @@ impl Message {
     pub fn tenant(&self) -> Option<&TenantId> {
         match self {
             Self::Post { tenant }
-            | Self::Import { tenant, .. }
             | Self::Schedule { tenant }
             | Self::Look { tenant }
             | Self::Backfill { tenant, .. } => Some(tenant),
             Self::Shard { run, .. } | Self::Advance { run, .. } => Some(&run.tenant),
-            Self::Spread { .. } => None,
+            Self::Import { .. } | Self::Spread { .. } => None,
         }
     }
 
@@ -59,6 +58,7 @@ impl Message {
     fn group(&self) -> String {
         match self {
             Self::Backfill { .. } | Self::Advance { backfill: true, .. } => "history".to_owned(),
+            Self::Import { upload } => upload.clone(),
             _ => self.tenant().map_or_else(|| "groups".to_owned(), TenantId::to_string),
         }
     }
@@ -83,7 +83,7 @@ impl Engine {
         // Each is boxed, so that no worker's future is as large as the largest.
         match message {
             Message::Post { tenant } => Box::pin(self.post_for(&tenant)).await,
-            Message::Import { .. } => Ok(()),
+            Message::Import { upload } => Box::pin(self.advance_upload(&upload, deadline)).await,
             Message::Schedule { tenant } => Box::pin(self.schedule(&tenant, deadline)).await,
             Message::Look { tenant } => Box::pin(self.look(&tenant, deadline)).await,
             Message::Spread { group } => Box::pin(self.spread(&group, deadline)).await,

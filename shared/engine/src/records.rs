@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{Engine, Message, Result, encoding, runs::Watch};
 
 /// Enough to spread the index's writes, and few enough that an idle tick is cheap.
-const DUE_PARTITIONS: u8 = 8;
+pub(crate) const DUE_PARTITIONS: u8 = 8;
 /// The index's last partition holds the runs that are late, slow, waiting or failed.
 pub(crate) const TROUBLE_PARTITION: u8 = DUE_PARTITIONS;
 

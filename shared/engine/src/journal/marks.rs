@@ -14,10 +14,10 @@ use crate::{
     Engine, Kind, Result, Seal, Tenant,
     ledger::{Draft, Posting, Stager, Workspace},
     records::{Race, Transaction},
+    tenants::checked_reason,
 };
 
 const REASON: &str = "reason";
-const REASON_BYTES_MAX: usize = 1024;
 const FEED_BYTES_MAX: usize = 128;
 
 /// An event's identity.
@@ -32,12 +32,12 @@ pub struct EventName {
 impl Engine {
     /// Withdraws events, all or none, until they are restored. Says how many were not void already.
     pub async fn void(&self, tenant: &Tenant, events: &[EventName], reason: &str) -> Result<u64> {
-        require_reason(reason)?;
-        self.mark(tenant, events, Mark::Void, reason).await
+        self.mark(tenant, events, Mark::Void, checked_reason(reason)?).await
     }
 
     /// Brings void events back. Says how many were void.
     pub async fn restore(&self, tenant: &Tenant, events: &[EventName], reason: &str) -> Result<u64> {
+        let reason = if reason.is_empty() { reason } else { checked_reason(reason)? };
         self.mark(tenant, events, Mark::Restore, reason).await
     }
 
@@ -141,11 +141,4 @@ impl Engine {
         }
         self.post(tenant).await.map(drop)
     }
-}
-
-pub(crate) fn require_reason(reason: &str) -> Result<()> {
-    if reason.trim().is_empty() || reason.len() > REASON_BYTES_MAX {
-        return Err(Kind::Invalid.because(format!("give a reason, of at most {REASON_BYTES_MAX} bytes")));
-    }
-    Ok(())
 }

@@ -12,13 +12,16 @@ use daybook_compute::{
     batch::{Batch, Column},
     segment::Columns,
 };
-use daybook_model::{Convention, Window, Zone, event};
+use daybook_model::{Convention, DefinitionFile, Window, Zone, event};
 use daybook_reference::Event as Sent;
 use daybook_storage::{ManualClock, Storage, intercept::Interceptor};
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{Engine, Event, EventName, Host, Ledger, NewTenant, Processors, Random, Settings, Tenant};
+use crate::{
+    ApplyOptions, Engine, Event, EventName, Host, Ledger, NewTenant, Processors, Random, Scope, Settings,
+    Tenant,
+};
 
 pub(crate) const NOON: &str = "2026-06-11T12:00:00Z";
 
@@ -63,6 +66,12 @@ impl Books {
         let mut books = self.clone();
         books.engine.storage = self.engine.storage.intercepted(Arc::new(interceptor));
         books
+    }
+
+    pub async fn apply(&self, definitions: &str) {
+        let options =
+            ApplyOptions { dry_run: false, prune: false, scope: Scope::Tenant(self.tenant.id.clone()) };
+        self.engine.apply(&DefinitionFile::parse(definitions).unwrap(), &options).await.unwrap();
     }
 
     pub async fn send(&self, events: &[Sent]) {

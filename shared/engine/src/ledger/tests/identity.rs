@@ -167,9 +167,7 @@ async fn a_live_ledger_has_unposted_entries_and_stores_nothing() {
 #[tokio::test]
 async fn a_seal_covers_what_was_acknowledged_before_it_and_can_be_corrected() {
     let books = Books::new().await;
-    let file = "tenants.acme.timezone = 'UTC'\nmetrics.orders = { aggregate = 'count' }";
-    let options = crate::ApplyOptions { dry_run: false, prune: false, scope: crate::Scope::Everything };
-    books.engine.apply(&daybook_model::DefinitionFile::parse(file).unwrap(), &options).await.unwrap();
+    books.apply("metrics.orders = { aggregate = 'count' }").await;
     let seal = async |date, metric: &str, count: u64| {
         books
             .engine
