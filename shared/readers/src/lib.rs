@@ -6,6 +6,7 @@
 
 mod body;
 mod columns;
+mod draft;
 mod evidence;
 mod findings;
 mod formats;
@@ -20,6 +21,7 @@ mod summary;
 mod values;
 
 pub use body::events;
+pub use draft::{Draft, draft};
 pub use findings::{Findings, SkippedLine};
 pub use plan::{Recipient, Request};
 pub use problems::{Place, Problem, Refusal};

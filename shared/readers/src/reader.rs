@@ -19,7 +19,7 @@ use crate::{
     summary::Summary,
 };
 
-const BLOCK_BYTES: usize = 4 << 20;
+pub(crate) const BLOCK_BYTES: usize = 4 << 20;
 const CHECKPOINT_FORMAT: u32 = 1;
 const HEADINGS_SHOWN_MAX: usize = 30;
 
@@ -177,6 +177,15 @@ pub fn read_all(
     source: Arc<dyn Source>,
     request: Arc<Request>,
 ) -> Result<(Vec<(usize, Batch)>, Summary), Refusal> {
+    read_keeping(source, request, |_| true)
+}
+
+/// Reads a whole file, and keeps the batches that pass the test.
+pub(crate) fn read_keeping(
+    source: Arc<dyn Source>,
+    request: Arc<Request>,
+    keep: fn(&(usize, Batch)) -> bool,
+) -> Result<(Vec<(usize, Batch)>, Summary), Refusal> {
     let mut from = Checkpoint::default();
     // A second reading never asks for a third.
     loop {
@@ -184,7 +193,7 @@ pub fn read_all(
         let mut batches = Vec::new();
         while let Some(block) = reader.next_block()? {
             let (events, findings) = block.parse();
-            batches.extend(events);
+            batches.extend(events.into_iter().filter(keep));
             reader.absorb(findings);
         }
         match reader.finish()? {

@@ -5,7 +5,7 @@ use arrow_array::{
     builder::{ArrayBuilder, StringBuilder},
 };
 use arrow_buffer::NullBufferBuilder;
-use hashbrown::{HashTable, hash_table::Entry};
+use hashbrown::HashTable;
 
 use super::Column;
 
@@ -58,25 +58,37 @@ impl ColumnBuilder {
     /// Adds the next row's value. "" is no value.
     #[inline]
     pub fn push(&mut self, text: &str) {
-        if text.is_empty() {
-            return self.push_empty();
-        }
-        match &mut self.form {
-            Form::Number { units, scale } => match plain_number(text.as_bytes()) {
-                Some((value, decimals)) if *scale.get_or_insert(decimals) == decimals => units.push(value),
-                _ => return self.widen_and_push(text),
-            },
-            Form::Coded { codes, dictionary } => match dictionary.code(text) {
-                Some(code) => codes.push(code),
-                None => return self.widen_and_push(text),
-            },
-            Form::Text(texts) => texts.append_value(text),
-        }
-        self.present.append_non_null();
+        self.extend(std::iter::once(text));
     }
 
-    pub fn extend<'a>(&mut self, texts: impl Iterator<Item = &'a str>) {
-        texts.for_each(|text| self.push(text));
+    /// Adds the next rows' values, in a loop of the present form's own.
+    #[inline]
+    pub fn extend<'a>(&mut self, mut texts: impl Iterator<Item = &'a str>) {
+        loop {
+            let mut added = 0;
+            let mut refuses = |is_added: bool| {
+                added += usize::from(is_added);
+                !is_added
+            };
+            let odd = match &mut self.form {
+                Form::Number { units, scale } => texts.find(|text| {
+                    let number = plain_number(text.as_bytes());
+                    let fitting = number.filter(|(_, decimals)| *scale.get_or_insert(*decimals) == *decimals);
+                    refuses(fitting.map(|(value, _)| units.push(value)).is_some())
+                }),
+                Form::Coded { codes, dictionary } => texts.find(|text| {
+                    refuses(dictionary.code(text, codes.len()).map(|code| codes.push(code)).is_some())
+                }),
+                Form::Text(builder) => texts
+                    .find(|text| refuses((!text.is_empty()).then(|| builder.append_value(text)).is_some())),
+            };
+            self.present.append_n_non_nulls(added);
+            match odd {
+                None => return,
+                Some("") => self.push_empty(),
+                Some(text) => self.widen_and_push(text),
+            }
+        }
     }
 
     fn push_empty(&mut self) {
@@ -130,15 +142,39 @@ impl<Text: AsRef<str>> FromIterator<Text> for Column {
 }
 
 struct Dictionary {
-    codes: HashTable<i32>,
+    entries: HashTable<(Outline, i32)>,
     texts: StringBuilder,
     hasher: foldhash::fast::RandomState,
+}
+
+/// A text's length and its two ends, which for a short text are all of it.
+#[derive(Clone, Copy, PartialEq)]
+struct Outline {
+    start: u64,
+    end: u64,
+    length: u32,
+}
+
+impl Outline {
+    const WHOLE_BYTES_MAX: usize = 16;
+
+    #[inline]
+    fn of(text: &[u8]) -> Option<Self> {
+        let (start, end) = if let (Some(start), Some(end)) = (text.first_chunk(), text.last_chunk()) {
+            (u64::from_le_bytes(*start), u64::from_le_bytes(*end))
+        } else if let (Some(start), Some(end)) = (text.first_chunk(), text.last_chunk()) {
+            (u32::from_le_bytes(*start).into(), u32::from_le_bytes(*end).into())
+        } else {
+            (u16::from_le_bytes([*text.first()?, text[text.len() / 2]]).into(), (*text.last()?).into())
+        };
+        Some(Self { start, end, length: text.len() as u32 })
+    }
 }
 
 impl Default for Dictionary {
     fn default() -> Self {
         Self {
-            codes: HashTable::new(),
+            entries: HashTable::new(),
             texts: StringBuilder::with_capacity(0, 0),
             hasher: Default::default(),
         }
@@ -146,26 +182,52 @@ impl Default for Dictionary {
 }
 
 impl Dictionary {
-    /// The text's code, unless it is new and the dictionary is full.
+    /// The code of a text that follows so many rows, unless it is empty, or new and one too many.
     #[inline]
-    fn code(&mut self, text: &str) -> Option<i32> {
-        let (offsets, bytes) = (self.texts.offsets_slice(), self.texts.values_slice());
-        let entry =
-            |code: &i32| &bytes[offsets[*code as usize] as usize..offsets[*code as usize + 1] as usize];
-        let hash = |text: &[u8]| self.hasher.hash_one(text);
-        match self.codes.entry(
-            hash(text.as_bytes()),
-            |code| entry(code) == text.as_bytes(),
-            |code| hash(entry(code)),
-        ) {
-            Entry::Occupied(known) => Some(*known.get()),
-            Entry::Vacant(_) if self.texts.len() == DICTIONARY_ENTRIES_MAX => None,
-            Entry::Vacant(free) => {
-                let code = self.texts.len() as i32;
-                self.texts.append_value(text);
-                Some(*free.insert(code).get())
-            }
+    fn code(&mut self, text: &str, rows: usize) -> Option<i32> {
+        let (bytes, outline) = (text.as_bytes(), Outline::of(text.as_bytes())?);
+        let is_same = |(known, code): &(Outline, i32)| {
+            *known == outline
+                && (bytes.len() <= Outline::WHOLE_BYTES_MAX || entry(&self.texts, *code) == bytes)
+        };
+        match self.entries.find(hash(&self.hasher, outline, bytes), is_same) {
+            Some((_, code)) => Some(*code),
+            None => self.add(text, outline, rows),
         }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, text: &str, outline: Outline, rows: usize) -> Option<i32> {
+        let code = self.texts.len();
+        // With so few repeats by now it would fill up, and all that work would be thrown away.
+        let is_hopeless = code == DICTIONARY_ENTRIES_MAX / 4 && rows < code + code / 8;
+        if code == DICTIONARY_ENTRIES_MAX || is_hopeless {
+            return None;
+        }
+        self.texts.append_value(text);
+        let rehash =
+            |(outline, code): &(Outline, i32)| hash(&self.hasher, *outline, entry(&self.texts, *code));
+        self.entries.insert_unique(
+            hash(&self.hasher, outline, text.as_bytes()),
+            (outline, code as i32),
+            rehash,
+        );
+        Some(code as i32)
+    }
+}
+
+#[inline]
+fn entry(texts: &StringBuilder, code: i32) -> &[u8] {
+    let offsets = &texts.offsets_slice()[code as usize..];
+    &texts.values_slice()[offsets[0] as usize..offsets[1] as usize]
+}
+
+#[inline]
+fn hash(hasher: &foldhash::fast::RandomState, outline: Outline, text: &[u8]) -> u64 {
+    if text.len() <= Outline::WHOLE_BYTES_MAX {
+        hasher.hash_one((outline.start, outline.end))
+    } else {
+        hasher.hash_one(text)
     }
 }
 
@@ -215,6 +277,20 @@ mod tests {
             let written = ["12", "", odd, "13"];
             assert_eq!(texts(&written.into_iter().collect()), written);
         }
+    }
+
+    #[test]
+    fn texts_that_differ_in_one_place_get_different_codes() {
+        let mut written = Vec::new();
+        for length in 1..=20 {
+            written.push("a".repeat(length));
+            written
+                .extend((0..length).map(|at| format!("{}b{}", "a".repeat(at), "a".repeat(length - at - 1))));
+        }
+        written.extend(written.clone());
+        let column: Column = written.iter().collect();
+        assert!(matches!(&column, Column::Coded(coded) if coded.values().len() == written.len() / 2));
+        assert_eq!(texts(&column), written);
     }
 
     #[test]

@@ -198,17 +198,18 @@ impl<'a> Table<'a> {
         false
     }
 
-    /// Whether a later line of the record is a row in its own right, between two stray quotes.
+    /// Whether several lines of the record are rows in their own right, joined by two stray quotes.
     fn has_swallowed_rows(&self, record: &str, plan: &Plan) -> bool {
         let Dialect { header, delimiter, .. } = self.dialect;
         let Some(time_index) = header.names.iter().position(|name| *name == plan.time[0]) else {
             return false;
         };
-        record.split(['\n', '\r']).skip(1).any(|line| {
+        let rows = record.split(['\n', '\r']).filter(|line| {
             let mut cells = line.split(char::from(*delimiter));
             cells.clone().count() >= header.width()
                 && cells.nth(time_index).is_some_and(|cell| time::parse(cell.trim()).is_some())
-        })
+        });
+        rows.count() > 1
     }
 
     fn flush(&mut self) {

@@ -95,7 +95,6 @@ impl Fault {
         let parts: Vec<String> =
             plan.time.iter().filter_map(|name| Some(rows.field(name)?.text(row))).collect();
         let text = parts.join(" ");
-        let is_clock_alone = || text.contains(':') && time::parse(&format!("2000-01-01 {text}")).is_some();
         let problem = match self {
             Self::Ahead => Problem::new("is more than a day ahead", "correct it, or the clock that wrote it"),
             Self::Zone(number) => {
@@ -114,7 +113,7 @@ impl Fault {
                 format!("is not a date in the column's order, {order}"),
                 "correct it, or pass the right --date-order",
             ),
-            Self::Unread(_) if is_clock_alone() => Problem::new(
+            Self::Unread(_) if time::is_clock_alone(&text) => Problem::new(
                 "has no date",
                 "pass --time-column twice: for the date, then for the time of day",
             ),

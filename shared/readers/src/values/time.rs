@@ -105,6 +105,11 @@ pub(crate) fn is_spelled_time(text: &str) -> bool {
     Scanner(guard::strip(text)).date_and_time().is_some() && !super::number::is_number(text)
 }
 
+pub(crate) fn is_clock_alone(text: &str) -> bool {
+    let mut scanner = Scanner(text);
+    text.contains(':') && scanner.clock().is_some() && scanner.suffix().is_some()
+}
+
 /// Whether the text begins as a date does, with numbers and a mark between them.
 pub(crate) fn is_cut_short(text: &str) -> bool {
     let rest = text.trim_start_matches(|letter: char| letter.is_ascii_digit());

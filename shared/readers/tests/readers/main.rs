@@ -1,0 +1,12 @@
+mod blocks;
+mod drafts;
+mod fields;
+mod json;
+mod layouts;
+mod limits;
+mod numbers;
+mod providers;
+mod summaries;
+mod support;
+mod times;
+mod typed_formats;

@@ -1,0 +1,45 @@
+use crate::support::*;
+
+const FILE: &str = "Sales\nid;type;Paid;Amount;currency;status\np1;payment;13.06.2026 09:00;1.234,50;eur;paid\n\
+                    p2;Refund;14.06.2026 09:00;-39,99;eur;paid\np3;payment;14.06.2026 10:00;5;usd;paid\n";
+
+fn summary(metrics: &str) -> daybook_readers::Summary {
+    let request = request_for(vec![("acme", recipient("Europe/Berlin", metrics))], "time_column = 'Paid'");
+    try_read(FILE, request).unwrap().summary
+}
+
+#[test]
+fn a_summary_says_how_the_file_was_understood() {
+    let expected = "\
+sales.csv: text separated by semicolons; 3 events from 2026-06-13 to 2026-06-14
+  `id`: id
+  `type`: type
+  `Paid`: time, day first, in Europe/Berlin
+  `Amount`: number with a decimal comma
+  `currency`: currency
+  `status`: text
+  type `Refund` in EUR: 1 event; sum of `amount` -39.99
+  type `payment` in EUR: 1 event; sum of `amount` 1234.50
+  type `payment` in USD: 1 event; sum of `amount` 5
+  skipped line 1 (title): `Sales`";
+    assert_eq!(summary(GROSS).to_string(), expected);
+    assert_eq!(summary("").totals, summary(GROSS).totals);
+}
+
+#[test]
+fn a_misspelling_cannot_become_a_silent_zero() {
+    let summary = summary(
+        "gross = { event = 'payment', aggregate = 'sum', field = 'amont', where = { status = ['payed'] } }\n\
+         refunds = { event = 'refund', aggregate = 'count' }\n\
+         visits = { event = 'visit', aggregate = 'distinct', field = 'visitor' }",
+    );
+    let warnings = [
+        "the file has no field `amont`, which is read by `gross`; did you mean `amount`?",
+        "no event has in `status` the value `payed`; did you mean `paid`?",
+        "no event has the type `refund`; did you mean `Refund`?",
+        "no metric takes the type `Refund`",
+    ];
+    assert_eq!(summary.warnings, warnings);
+    assert_eq!(summary.notes, ["no event has the type `visit`"]);
+    assert_eq!(summary.matched, Some(0));
+}

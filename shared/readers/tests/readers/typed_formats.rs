@@ -1,0 +1,108 @@
+//! Workbooks and Parquet files.
+
+use std::sync::Arc;
+
+use arrow_array::{types::Int32Type, *};
+use arrow_schema::{DataType, Field};
+use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
+use proptest::prelude::*;
+use rust_xlsxwriter::{Format, Workbook};
+
+use crate::{blocks::read_in_steps, support::*};
+
+/// A sheet of notes, and then the named sheets with a title, the amounts and a total.
+fn workbook(sheets: &[&str], amounts: &[f64]) -> Vec<u8> {
+    let mut book = Workbook::new();
+    book.add_worksheet().write(0, 0, "Read me").unwrap();
+    let moment = Format::new().set_num_format("yyyy-mm-dd hh:mm");
+    for name in sheets {
+        let sheet = book.add_worksheet().set_name(*name).unwrap();
+        sheet.write(1, 1, "June").unwrap().write_row(2, 1, ["ID", "Time", "Amount", "Code"]).unwrap();
+        for (row, amount) in (3..).zip(amounts) {
+            sheet.write(row, 1, 1_100_108_628_127_860.0 + f64::from(row)).unwrap();
+            sheet.write_with_format(row, 2, 46184.0 + f64::from(row - 3) / 1440.0, &moment).unwrap();
+            sheet.write(row, 3, *amount).unwrap().write(row, 4, "007").unwrap();
+        }
+        let last = amounts.len() as u32 + 4;
+        sheet.write(last, 1, "Total").unwrap().write(last, 3, amounts.iter().sum::<f64>()).unwrap();
+    }
+    book.save_to_buffer().unwrap()
+}
+
+#[test]
+fn a_workbook_gives_what_excel_shows() {
+    let read = read(workbook(&["Sales"], &[0.1 + 0.2, 1.234]), "decimal_mark = ','");
+    let expected = [
+        "amount=0.3 code=007 id=1100108628127863 time=2026-06-11T00:00:00Z type=event",
+        "amount=1.234 code=007 id=1100108628127864 time=2026-06-11T00:01:00Z type=event",
+    ];
+    assert_eq!(read.events(), expected);
+    assert_eq!(
+        read.summary.adjustments(),
+        ["skipped row 2 (title): `June`", "skipped row 7 (total): `Total, 1.534`"]
+    );
+}
+
+#[test]
+fn of_two_sheets_with_events_neither_is_passed_over() {
+    let book = workbook(&["June", "July"], &[1.0]);
+    assert_refused(
+        &book,
+        "",
+        "the sheets `June`, `July` all have the time column; import one at a time with --sheet",
+    );
+    assert_eq!(read(&book, "sheet = 'july'").summary.format, "xlsx, sheet `July`");
+    assert_refused(&book, "sheet = 'Jule'", "unknown sheet `Jule`");
+    assert_refused(&book[..book.len() / 2], "", "not a readable xlsx workbook");
+}
+
+fn parquet(columns: Vec<(&str, ArrayRef)>, compression: Compression) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let properties =
+        WriterProperties::builder().set_compression(compression).set_max_row_group_row_count(Some(50));
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn typed_parquet(compression: Compression) -> Vec<u8> {
+    let country =
+        (Arc::new(Field::new("country", DataType::Utf8, true)), Arc::new(StringArray::from(vec!["DE"])) as _);
+    let columns: Vec<(&str, ArrayRef)> = vec![
+        ("id", Arc::new(Int64Array::from(vec![7]))),
+        ("time", Arc::new(TimestampMillisecondArray::from(vec![1_781_141_400_250]).with_timezone("UTC"))),
+        ("amount", Arc::new(Decimal128Array::from(vec![-1990]).with_precision_and_scale(20, 2).unwrap())),
+        ("fee", Arc::new(Float32Array::from(vec![0.1]))),
+        ("due", Arc::new(Date32Array::from(vec![20_615]))),
+        ("buyer", Arc::new(StructArray::from(vec![country]))),
+        ("items", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1), None])]))),
+        ("note", Arc::new(StringArray::new_null(1))),
+    ];
+    parquet(columns, compression)
+}
+
+#[test]
+fn parquet_types_become_their_exact_text() {
+    let expected = r#"amount=-19.90 buyer.country=DE due=2026-06-11 fee=0.1 id=7 items=["1",null] time=2026-06-11T01:30:00.25Z type=event"#;
+    for compression in
+        [Compression::SNAPPY, Compression::ZSTD(Default::default()), Compression::GZIP(Default::default())]
+    {
+        assert_eq!(read(typed_parquet(compression), "").events(), [expected]);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(4))]
+
+    #[test]
+    fn amounts_come_back_however_the_file_is_cut(cents in prop::collection::vec(-10i64.pow(12)..10i64.pow(12), 130..200)) {
+        let amounts: Vec<f64> = cents.iter().map(|cents| *cents as f64 / 100.0).collect();
+        let expected: Vec<String> =
+            cents.iter().map(|cents| daybook_model::Decimal::new((*cents).into(), 2).normalized().to_string()).collect();
+        let times = Arc::new(Date32Array::from(vec![20_615; cents.len()]));
+        let columns: Vec<(&str, ArrayRef)> = vec![("time", times), ("amount", Arc::new(Float64Array::from(amounts.clone())))];
+        for file in [workbook(&["Sales"], &amounts), parquet(columns, Compression::SNAPPY)] {
+            prop_assert_eq!(&read_in_steps(&file, 1000).0.column("amount"), &expected);
+        }
+    }
+}
