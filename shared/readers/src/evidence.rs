@@ -59,7 +59,7 @@ pub(crate) struct TimeEvidence {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FieldEvidence {
     pub heading: String,
-    /// The column's place in the file.
+    /// Orders the columns as the file does.
     pub index: usize,
     pub values: u64,
     pub guarded: u64,
@@ -89,8 +89,9 @@ impl Evidence {
     pub fn merge(&mut self, later: &Self) {
         self.times.merge(&later.times);
         self.has_semicolons |= later.has_semicolons;
+        let known = self.fields.len();
         for (name, field) in &later.fields {
-            let index = self.fields.len().max(field.index);
+            let index = known + field.index;
             let first = || FieldEvidence { heading: field.heading.clone(), index, ..Default::default() };
             self.fields.entry(name.clone()).or_insert_with(first).merge(field);
         }
