@@ -7,6 +7,7 @@ mod close;
 mod completions;
 mod demo;
 mod explain;
+mod import;
 mod key;
 mod operations;
 mod query;
@@ -26,6 +27,8 @@ pub enum Command {
     Apply(apply::Apply),
     Reports(apply::Reports),
     Tenant(tenant::Tenant),
+    Import(import::Import),
+    Imports(import::Imports),
     Void(void::Void),
     Restore(void::Restore),
     Seal(void::Seal),
@@ -60,6 +63,8 @@ impl Command {
             Self::Apply(command) => command.run(options).await,
             Self::Reports(command) => command.run(&options.open()?).await,
             Self::Tenant(command) => command.run(options).await,
+            Self::Import(command) => command.run(&options.open()?).await,
+            Self::Imports(command) => command.run(&options.open()?).await,
             Self::Void(command) => command.run(&options.open()?).await,
             Self::Restore(command) => command.run(&options.open()?).await,
             Self::Seal(command) => command.run(&options.open()?).await,

@@ -59,7 +59,9 @@ impl Demo {
             options.data.as_ref().map_or_else(String::new, |data| format!(" --data {}", data.display()));
         let now = options.now.unwrap_or_else(|| SystemClock::default().now());
         let mut session = Options { tenant: None, ..options }.open_or_create()?;
-        let narrate = |text: String| if session.json { Ok(()) } else { output::print(text).and_then(|()| output::print("")) };
+        let narrate = |text: String| {
+            if session.json { Ok(()) } else { output::print(text).and_then(|()| output::print("")) }
+        };
         session.client.request(Method::POST, &["definitions"]).body("text/plain", DEFINITIONS).send().await?;
 
         let (mut yesterday, mut events) = (Date::ZERO, 0);

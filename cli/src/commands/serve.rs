@@ -47,19 +47,17 @@ impl Serve {
         let interrupted = interruption()?;
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
 
-        let options =
-            daybook_web::Options { requests_per_minute_max: self.requests_per_minute, ..Default::default() };
+        let options = daybook_web::Options { requests_per_minute_max: self.requests_per_minute };
         let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap_or_default());
         let api = axum::serve(listener, daybook_web::router(engine.clone(), options).into_make_service());
         let api = tokio::spawn(api.with_graceful_shutdown(stopped()).into_future());
         let until_stopped = stopped();
-        let workers = tokio::spawn(async move { engine.serve(until_stopped).await });
+        let mut workers = tokio::spawn(async move { engine.serve(until_stopped).await });
         session.print(&json!({ "url": url }), |_| format!("Listening on {url}"))?;
         if std::io::stderr().is_terminal() {
             output::tell("Make a key with `daybook key create --role operator`. Stop with Ctrl-C.");
         }
 
-        let mut workers = workers;
         tokio::select! {
             () = interrupted => stop.send_replace(()),
             ended = &mut workers => return Err(Failure::because(format!("the workers stopped: {ended:?}"))),

@@ -2,28 +2,55 @@
 
 use std::collections::BTreeMap;
 
-use daybook_engine::EventName;
+use daybook_engine::{EventName, Import};
 use daybook_model::Decimal;
 use daybook_web::api::events::Changed;
 use serde_json::json;
 
 use crate::{failure::Result, output::count, session::Session, table::instant};
 
-/// Withdraw events
+/// Withdraw events, or undo a whole import
 ///
-/// A voided event counts no more, even if it is sent again.
+/// A voided event counts no more, even if it is sent again. Undoing an import removes what it
+/// added and brings back what it replaced, and the file can then be imported again.
 #[derive(clap::Args)]
 #[command(after_help = "\
-Example:
-  daybook void --type payment --id p1 --id p2 --reason \"test orders\"")]
+Examples:
+  daybook void --type payment --id p1 --id p2 --reason \"test orders\"
+  daybook void --import 0654f3a1c2d4e07b9c1a2f3e4d5c6b --reason \"wrong file\"")]
 pub struct Void {
-    #[command(flatten)]
-    events: Restore,
+    /// The events' type
+    #[arg(long = "type", value_name = "TYPE", required_unless_present = "import")]
+    event_type: Option<String>,
+    /// An event's id; repeatable
+    #[arg(long = "id", value_name = "ID", required_unless_present = "import")]
+    ids: Vec<String>,
+    /// The events' feed, if they have one
+    #[arg(long)]
+    feed: Option<String>,
+    /// Undo this import, as `daybook imports` lists it
+    #[arg(long, value_name = "ID", conflicts_with_all = ["event_type", "ids", "feed"])]
+    import: Option<String>,
+    /// Why; it is kept in the audit log
+    #[arg(long, required_unless_present = "import")]
+    reason: Option<String>,
 }
 
 impl Void {
     pub async fn run(self, session: &Session) -> Result {
-        self.events.change(session, "void", "Voided").await
+        let reason = self.reason.unwrap_or_else(|| super::NO_REASON.to_owned());
+        let Some(import) = self.import else {
+            let events = Restore {
+                event_type: self.event_type.unwrap_or_default(),
+                ids: self.ids,
+                feed: self.feed,
+                reason,
+            };
+            return events.change(session, "void", "Voided").await;
+        };
+        let undone: Import =
+            session.client.post(&["imports", &import, "void"], &json!({ "reason": reason })).json().await?;
+        session.print(&undone, |undone| format!("Undid the import of {}.", undone.files.join(", ")))
     }
 }
 

@@ -7,14 +7,10 @@ use daybook_web::Options;
 use lambda_http::{Request, RequestExt, service_fn};
 use tracing::{Instrument, field};
 
-/// What still fits in Lambda's 6 MB once it is escaped and wrapped for the gateway.
-const ANSWER_BYTES_MAX: u64 = 4 << 20;
-
 #[tokio::main]
 async fn main() -> Result<(), Error> {
     let engine = &daybook_functions::start()?;
-    let requests_per_minute_max = env::var("DAYBOOK_REQUESTS_PER_MINUTE")?.parse()?;
-    let options = Options { requests_per_minute_max, answer_bytes_max: Some(ANSWER_BYTES_MAX) };
+    let options = Options { requests_per_minute_max: env::var("DAYBOOK_REQUESTS_PER_MINUTE")?.parse()? };
     let router = &daybook_web::router(engine.clone(), options);
     lambda_http::run(service_fn(|request: Request| async move {
         let deadline = Deadline::of(&request.lambda_context(), engine.now())?;

@@ -4,6 +4,7 @@ mod audit;
 mod backfills;
 pub mod definitions;
 pub mod events;
+pub mod imports;
 mod keys;
 mod query;
 mod reports;
@@ -15,6 +16,7 @@ use crate::route::Route;
 pub(crate) fn routes() -> impl Iterator<Item = Route> {
     let subjects = [
         events::routes(),
+        imports::routes(),
         reports::routes(),
         query::routes(),
         runs::routes(),

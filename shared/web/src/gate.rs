@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     RequestPartsExt,
-    body::{Body, HttpBody},
+    body::Body,
     extract::{RawPathParams, Request, State},
     http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts},
     middleware::Next,
@@ -29,7 +29,6 @@ pub(crate) const IDEMPOTENCY_KEY_BYTES_MAX: usize = 255;
 pub(crate) struct Gate {
     pub engine: Engine,
     pub meter: RequestMeter,
-    pub answer_bytes_max: Option<u64>,
 }
 
 pub(crate) async fn pass(
@@ -41,7 +40,7 @@ pub(crate) async fn pass(
     let uri = parts.uri.clone();
     let caller = gate.identify(&mut parts).await;
     let is_operator = caller.as_ref().is_ok_and(|caller| caller.role == Role::Operator);
-    let answer = async { gate.within_limit(gate.serve(policy, caller?, parts, body, next).await?) };
+    let answer = async { gate.serve(policy, caller?, parts, body, next).await };
     let mut response = answer.await.into_response();
     if response.status().is_server_error()
         && let Some(problem) = response.extensions_mut().remove::<Problem>()
@@ -87,6 +86,7 @@ impl Gate {
         }
         let tenant = self.tenant(&caller, &parts.headers).await?;
         tracing::Span::current().record("tenant", tenant.as_ref().map(|tenant| tenant.id.to_string()));
+        tracing::Span::current().record("tenant", tenant.as_ref().map(|tenant| tenant.name.as_str()));
         if let Some(tenant) = &tenant
             && policy.is_metered
             && policy.permission != Permission::Operate
@@ -119,17 +119,6 @@ impl Gate {
             (Some(own), _) => own.require_active().map(|()| Some(own.clone())).map_err(Problem::forbidden),
             (None, Some(chosen)) => find_tenant(&self.engine, &chosen).await.map(Some),
             (None, None) => Ok(None),
-        }
-    }
-
-    fn within_limit(&self, response: Response) -> Result<Response> {
-        match self.answer_bytes_max {
-            Some(bytes_max) if response.body().size_hint().lower() > bytes_max => {
-                Err(Problem::invalid(format!(
-                    "an answer may have at most {bytes_max} bytes here; ask for fewer rows, or download the report"
-                )))
-            }
-            _ => Ok(response),
         }
     }
 

@@ -32,13 +32,11 @@ pub const CHECKSUM_HEADER: &str = "X-Checksum-SHA256";
 pub struct Options {
     /// For each tenant, over all processes.
     pub requests_per_minute_max: u64,
-    /// Where the host limits answers, a longer one becomes a problem that says how to ask for less.
-    pub answer_bytes_max: Option<u64>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { requests_per_minute_max: 1_200_000, answer_bytes_max: None }
+        Self { requests_per_minute_max: 1_200_000 }
     }
 }
 
@@ -47,7 +45,7 @@ impl Default for Options {
 pub fn router(engine: Engine, options: Options) -> Router {
     static DOCUMENT: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(openapi);
     let meter = RequestMeter::new(options.requests_per_minute_max);
-    let gate = Arc::new(gate::Gate { engine, meter, answer_bytes_max: options.answer_bytes_max });
+    let gate = Arc::new(gate::Gate { engine, meter });
     let mut router = Router::new()
         .route("/health", get(health))
         .route("/health/", get(health))

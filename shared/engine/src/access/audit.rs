@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::{AUDIT, Actor, partition};
 use crate::{
-    Engine, Kind, Result, Tenant,
+    Engine, ImportRequest, Kind, Result, Tenant,
     records::{Record, Transaction},
 };
 
@@ -123,6 +123,26 @@ impl Engine {
             tracing::warn!(%error, "could not settle an entry of the audit log");
         }
         result
+    }
+
+    /// An import that replaces withdraws events, as a void does. Any other only adds to the list of imports.
+    pub async fn audited_import<T>(
+        &self,
+        by: &Actor,
+        request: &ImportRequest,
+        files: &[&str],
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        if !request.replace || request.dry_run {
+            return work.await;
+        }
+        let log = match &request.tenant {
+            Some(name) => Log::Tenant(self.tenant(name).await?.record.id),
+            None => Log::Operators,
+        };
+        let details =
+            serde_json::json!({ "files": files, "flags": request.flags, "mapping": request.mapping });
+        self.audited(log, by, Deed::new("import.replace", &details), work).await
     }
 
     /// A tenant's log, or else the operators'. The newest entry comes first.
