@@ -59,7 +59,15 @@ impl Status {
 }
 
 fn for_people(status: &daybook_engine::Status) -> String {
-    let daybook_engine::Status { late, waiting, failed, in_progress, runs, oldest_unfinished_shard } = status;
+    let daybook_engine::Status {
+        late,
+        waiting,
+        failed,
+        in_progress,
+        runs,
+        oldest_unfinished_shard,
+        unattended_since,
+    } = status;
     let mut lines =
         vec![format!("{late} late, {failed} failed, {waiting} waiting, {in_progress} in progress")];
     lines.push(match oldest_unfinished_shard {
@@ -71,6 +79,9 @@ fn for_people(status: &daybook_engine::Status) -> String {
         ),
         None => "No shard is unfinished.".to_owned(),
     });
+    lines.extend(unattended_since.map(|since| {
+        format!("Work has been due since {}: is the scheduler, or `daybook serve`, running?", instant(since))
+    }));
     if !runs.is_empty() {
         lines.push(format!("\n{}", super::runs::table(&runs[..runs.len().min(RUNS_ON_SCREEN_MAX)])));
     }

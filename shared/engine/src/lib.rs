@@ -95,6 +95,8 @@ impl Engine {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.host.clock.now()
+        // The start of the year 9997, which leaves room to add any lease or delay.
+        const LATEST: Timestamp = Timestamp::constant(253_307_692_800, 0);
+        self.host.clock.now().min(LATEST)
     }
 }

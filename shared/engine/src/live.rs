@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use daybook_compute::{
+    artifact::ZonedWindow,
     figures::{Figures, Heading, Table},
     kernel::Question,
 };
-use daybook_model::{Aggregate, Filter, Metric, Period, PeriodKind, Window, event};
+use daybook_model::{Aggregate, Filter, Metric, Period, PeriodKind, event};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -33,7 +34,7 @@ pub struct LiveQuery {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct LiveFigures {
-    pub window: Window,
+    pub window: ZonedWindow,
     /// How many events lie in the window.
     pub events: u64,
     pub columns: Vec<Heading>,
@@ -93,6 +94,8 @@ impl Engine {
         let segments = ledger.segments_of(&question.windows).await?;
         let merged = self.compute_here(Arc::new(question), segments, Some(&ledger)).await?;
         let Figures { columns, rows, totals } = merged.figures;
+        let timezone = calendar.zone_at(window.start).name().to_owned();
+        let window = ZonedWindow { start: window.start, end: window.end, timezone };
         Ok(LiveFigures { window, events: merged.events, columns, rows, totals })
     }
 }

@@ -10,6 +10,7 @@ mod budget;
 mod close;
 mod controls;
 mod coverage;
+mod decision;
 mod ending;
 mod id;
 mod listing;
@@ -22,6 +23,8 @@ mod schedule;
 mod shard;
 mod start;
 mod status;
+#[cfg(test)]
+pub(crate) mod tests;
 mod view;
 
 pub use backfill::{BackfillRequest, BackfillState, BackfillView};

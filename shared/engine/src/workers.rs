@@ -29,6 +29,8 @@ const TICK_TIME: SignedDuration = SignedDuration::from_secs(30);
 const FINISH_POLL: Duration = Duration::from_millis(10);
 const POLLS_A_TAKEOVER: u32 = 30;
 const TAKEOVERS_MAX: u32 = 24;
+/// Enough for the longest backfill on the smallest budget.
+const PASSES_MAX: u32 = 200_000;
 
 /// What the engines of one process share. None of it is needed for correctness.
 pub(crate) struct Local {
@@ -59,7 +61,7 @@ impl Engine {
     /// Resumes whatever is due and works it off, until nothing is due or nothing moves any more.
     pub async fn work_until_nothing_is_due(&self) -> Result<Tick> {
         let (mut pool, mut woken, mut before) = (Pool::new(self), 0, Vec::new());
-        loop {
+        for _ in 0..PASSES_MAX {
             pool.drain().await?;
             let (due, tick) = self.survey().await?;
             if due.is_empty() || due == before {
@@ -70,6 +72,7 @@ impl Engine {
             self.send(&messages).await?;
             (woken, before) = (woken + messages.len() as u64, due);
         }
+        Err(Kind::Unavailable.because(format!("work is still due after {PASSES_MAX} passes; tick again")))
     }
 
     /// Works the queues until each run has ended, or waits for something that no worker can give.

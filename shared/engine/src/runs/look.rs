@@ -13,7 +13,7 @@ use super::{
     coverage::{Coverage, Reader},
     ending::Ending,
     record::Origin,
-    start::{Order, unsealed},
+    start::{Order, why_unready},
 };
 use crate::{
     Change, Engine, Ledger, Message, Result, Stored, Tenant,
@@ -55,8 +55,8 @@ struct Burst {
 #[derive(Serialize, Deserialize)]
 struct Recheck {
     run: RunId,
-    /// It cannot go on before the present definition's feeds are sealed through this.
-    sealed_through: Option<Timestamp>,
+    /// If it waits for the present definition's feeds: the end of its window, and its note.
+    unready: Option<(Timestamp, String)>,
 }
 
 fn key_of(tenant: &TenantId, item: impl Into<String>) -> Key {
@@ -142,8 +142,8 @@ impl Engine {
     /// The flag is for what was committed just before, by a writer whose look came too early.
     pub(super) fn keep_checking(&self, run: &Run, transaction: &mut Transaction) {
         let awaits_present_feeds = run.stage == Stage::AwaitingData && run.origin.definition.is_none();
-        let recheck =
-            Recheck { run: run.id.clone(), sealed_through: awaits_present_feeds.then_some(run.window.end) };
+        let unready = run.note.clone().filter(|_| awaits_present_feeds).map(|why| (run.window.end, why));
+        let recheck = Recheck { run: run.id.clone(), unready };
         transaction.put_if(&recheck, Condition::Always);
         self.raise_flag(&run.id.tenant, None, transaction);
     }
@@ -295,8 +295,11 @@ impl Engine {
             self.end_run(id, Ending::cancelled("the report was removed")).await?;
             return self.remove(recheck).await;
         };
-        let is_unsealed = |through| !unsealed(ledger, current, through).is_empty();
-        if current.schedule().period == id.period.kind() && recheck.sealed_through.is_some_and(is_unsealed) {
+        let is_as_before = |(end, why): &(Timestamp, String)| {
+            why_unready(ledger, current, &id.period, *end).as_ref() == Some(why)
+        };
+        if current.schedule().period == id.period.kind() && recheck.unready.as_ref().is_some_and(is_as_before)
+        {
             return Ok(());
         }
         let needs_checking =

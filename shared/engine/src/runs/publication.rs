@@ -15,6 +15,7 @@ use super::{
 use crate::{
     Engine, Host, Kind, Result, Stored, Tenant,
     files::File,
+    ledger::Head,
     records::{Race, Record},
 };
 
@@ -177,7 +178,11 @@ impl Engine {
         transaction.put(&moved, Some(publication));
         transaction.check(tenant);
         // A commit after this reading brings its own look, which will find this period.
-        if has_changed(&self.ledger(&tenant.id).await?, &inputs.windows, inputs.watermark).await? {
+        let head = self.read::<Head>(&Head::key_of(&tenant.id)).await?;
+        if let Some(head) = head.filter(|head| head.pin.version > inputs.watermark)
+            && has_changed(&self.ledger_at(&tenant.id, &head.pin).await?, &inputs.windows, inputs.watermark)
+                .await?
+        {
             self.look_again_after(&tenant.id, inputs.watermark, &mut transaction);
         }
         self.commit_with_news(transaction, &run, news).await

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use daybook_model::{Calendar, Definition, Period, TenantId, Times};
 use daybook_storage::{Condition, Key};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Trigger, record::Origin, start::Order};
@@ -17,6 +17,7 @@ use crate::{
 const RUNS_A_STEP_MAX: usize = 256;
 /// If `since` lies further back than this many periods, the earlier ones are a backfill.
 const SCHEDULED_PAST_MAX: u32 = 31;
+const PAUSE_AFTER_FAILURE: SignedDuration = SignedDuration::from_secs(30);
 
 /// How far each of a tenant's reports has been started.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -92,7 +93,7 @@ impl Engine {
         let mut agenda = Agenda { tenant: id.clone(), reports, wake_at: None };
         let started = if tenant.is_active() { self.start_due(&tenant, &mut agenda).await } else { Ok(()) };
         if started.is_err() {
-            agenda.wake_at = Some(self.now());
+            agenda.wake_at = Some(self.now() + PAUSE_AFTER_FAILURE);
         }
         // A nudge always rewrites the agenda, so that a slower worker with older definitions loses.
         let is_same = nudge.is_none() && was.as_ref().is_some_and(|was| was.record == agenda);

@@ -5,8 +5,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{RunId, RunView, Standing, Watch, record::LEASE_MAX};
-use crate::{Engine, Kind, Message, Result, objects::concurrently, records::TROUBLE_PARTITION};
+use super::{
+    RunId, RunView, Standing, Watch,
+    record::{LEASE, LEASE_MAX},
+};
+use crate::{Engine, Kind, Result, objects::concurrently, records::TROUBLE_PARTITION};
 
 const RUNS_SHOWN_MAX: usize = 200;
 
@@ -21,6 +24,9 @@ pub struct Status {
     /// The first 200 of those: late, then failed, waiting, and the oldest in progress.
     pub runs: Vec<RunView>,
     pub oldest_unfinished_shard: Option<UnfinishedShard>,
+    /// Set if due work has lain untouched for over five minutes, as when no scheduler is running.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub unattended_since: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -40,14 +46,16 @@ impl Watch {
 impl Engine {
     pub async fn status(&self, tenant: Option<&TenantId>) -> Result<Status> {
         let now = self.now();
-        let mut live = Vec::new();
+        let (mut live, mut oldest_due) = (Vec::new(), now);
         for partition in 0..=TROUBLE_PARTITION {
             // A run that is not in trouble is due again within its lease.
             let until = if partition == TROUBLE_PARTITION { Timestamp::MAX } else { now + LEASE_MAX };
-            for (_, work) in self.all_work(partition, until).await? {
-                if let (Message::Advance { run, .. }, Some(watch)) = (work.message, work.watch) {
-                    live.extend(tenant.is_none_or(|tenant| *tenant == run.tenant).then_some((watch, run)));
+            for (at, work) in self.all_work(partition, until).await? {
+                if tenant.is_some_and(|tenant| Some(tenant) != work.message.tenant()) {
+                    continue;
                 }
+                oldest_due = oldest_due.min(at.max(work.written_at));
+                live.extend(work.watch.zip(work.message.run().cloned()));
             }
         }
         live.sort_by_key(|(watch, _)| (!watch.is_late(now), watch.standing, watch.promised_by));
@@ -65,6 +73,7 @@ impl Engine {
             failed,
             in_progress: live.len() as u64 - waiting - failed,
             runs: views.into_iter().flatten().collect(),
+            unattended_since: (oldest_due + LEASE < now).then_some(oldest_due),
             oldest_unfinished_shard: self.oldest_unfinished_shard(live).await?,
         })
     }

@@ -6,7 +6,7 @@ use futures_util::future::{join, join_all};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::*;
-use crate::{Message};
+use crate::Message;
 
 /// Lets other tasks overtake each call, and fails every write from a given one on.
 struct Unsteady {
