@@ -38,7 +38,12 @@ struct Json {
 
 pub(super) fn begins(head: &[u8]) -> bool {
     match head.trim_ascii_start() {
-        [b'{', ..] | [b'/', b'/', ..] => true,
+        [b'{', ..] => true,
+        // JSON under a comment or a code fence is refused as JSON, which names the cause.
+        content @ ([b'/', b'/', ..] | [b'`', b'`', ..]) => {
+            let second_line = memchr::memchr(b'\n', content).map(|end| content[end..].trim_ascii_start());
+            matches!(second_line, Some([b'{' | b'[', ..]))
+        }
         // Otherwise it is a title such as `[Sales]`.
         [b'[', rest @ ..] => {
             matches!(rest.trim_ascii_start(), [] | [b'{' | b'[' | b']' | b'"' | b'0'..=b'9', ..])
@@ -102,7 +107,7 @@ fn wrapped_array(head: &[u8], plan: &Plan) -> Option<usize> {
 impl Json {
     fn new(text: Text, head: &[u8], layout: Layout, start: usize) -> (Self, Position) {
         let first = start + objects::separators(&head[start..]);
-        let mut jiter = Jiter::new(&head[first..]);
+        let mut jiter = Jiter::new(&head[first..]).with_allow_inf_nan();
         let end = first + jiter.next_skip().map_or(0, |()| jiter.current_index());
         let second = end + objects::separators(&head[end..]);
         let is_minified = layout != Layout::Lines && text::count_lines(&head[first..second]) == 0;

@@ -49,8 +49,10 @@ pub(super) fn sort_out(
     lines.sort_unstable_by_key(|(line, _)| *line);
     lines.dedup_by_key(|(line, _)| *line);
 
+    let odd_rows: Vec<usize> = lines.iter().filter_map(|(_, origin)| origin.ok()).collect();
     let last_data = (0..rows.len()).rfind(|row| !moments.is_timeless(*row)).map_or(0, |row| rows.lines[row]);
-    let (layout, mut keep, mut summary_width) = (Layout::new(rows, plan), vec![true; rows.len()], None);
+    let (layout, mut keep, mut summary_width) =
+        (Layout::new(rows, &odd_rows, plan), vec![true; rows.len()], None);
     for (line, origin) in lines {
         let (place, suspect) = ((rows.place)(line as u64), Suspect::new(origin, rows, moments));
         let verdict = suspect.judge(&layout, sheet.is_last && line > last_data, summary_width);
@@ -83,16 +85,23 @@ struct Layout<'a> {
     times: Vec<usize>,
     ids: Vec<usize>,
     event_type: Option<usize>,
+    /// The columns that have a value in every row that is plainly data.
+    always_filled: Vec<usize>,
 }
 
 impl<'a> Layout<'a> {
-    fn new(rows: &'a Rows, plan: &Plan) -> Self {
+    fn new(rows: &'a Rows, odd_rows: &[usize], plan: &Plan) -> Self {
+        let is_always_filled = |index: &usize| {
+            let values = rows.fields[*index].column.as_array();
+            odd_rows.iter().filter(|row| values.is_null(**row)).count() == values.null_count()
+        };
         let index = |name: &String| rows.fields.iter().position(|field| field.name == *name);
         Self {
             headings: rows.fields.iter().map(|field| field.heading.as_str()).collect(),
             times: plan.time.iter().filter_map(index).collect(),
             ids: plan.id.iter().filter_map(index).collect(),
             event_type: plan.event_type.as_ref().and_then(index),
+            always_filled: (0..rows.fields.len()).filter(is_always_filled).collect(),
         }
     }
 }
@@ -136,9 +145,13 @@ impl Suspect {
     }
 
     /// A total has its label in place of an id, a type or a time, or has nothing else but figures.
-    /// With a date and no gaps, the latter may as well be a sale to someone named Total.
+    /// With a date, and no gap where all data has values, it may as well be a sale to someone named Total.
     fn judge_total(&self, layout: &Layout) -> Option<Verdict> {
-        let mut keys = layout.ids.iter().chain(&layout.times).chain(&layout.event_type);
+        let mut keys = layout
+            .ids
+            .iter()
+            .chain(&layout.times)
+            .chain(layout.event_type.iter().filter(|_| self.is_timeless));
         if keys.any(|index| label::is_total(self.cell(*index))) {
             return Some(Verdict::Skip("total"));
         }
@@ -147,7 +160,7 @@ impl Suspect {
         let mut words = self.filled().filter(|(index, cell)| !is_figure(cell) && !is_time(*index));
         let (at, word) = words.next().filter(|(_, cell)| label::may_be_total(cell))?;
         let has_id = layout.ids.iter().any(|index| *index != at && !self.cell(*index).is_empty());
-        let has_gaps = self.filled().count() < layout.headings.len();
+        let has_gaps = layout.always_filled.iter().any(|index| self.cell(*index).is_empty());
         match (self.is_timeless, label::is_total(word)) {
             _ if words.next().is_some() || has_id && (at > 0 || !self.is_timeless) => None,
             (true, _) if self.has_broken_time(layout) && self.row.is_some() => None,

@@ -125,11 +125,8 @@ fn missing_fields(catalogue: &Catalogue, findings: &Findings, remarks: &mut Rema
 fn unmatched_values(catalogue: &Catalogue, findings: &Findings, remarks: &mut Remarks) {
     for (field, wanted) in wanted_values(catalogue) {
         let Some(Values { wanted: present, others }) = findings.values.get(&field) else { continue };
-        let subject = if field == event::TYPE {
-            "the type".to_owned()
-        } else {
-            format!("in {} the value", quoted(&field))
-        };
+        let subject =
+            if field == event::TYPE { "the type".to_owned() } else { format!("the {}", quoted(&field)) };
         for value in wanted.iter().filter(|value| !present.contains(**value)) {
             let similar = suggestion(value, others);
             let is_warning = similar.is_some() || present.is_empty() && is_required(catalogue, &field);
@@ -139,11 +136,23 @@ fn unmatched_values(catalogue: &Catalogue, findings: &Findings, remarks: &mut Re
                 format!("no event has {subject} {}{}", quoted(value), advice.unwrap_or_default()),
             );
         }
+        for other in others {
+            if let Some(value) = present.iter().find(|value| letters(value) == letters(other)) {
+                let (other, value) = (quoted(other), quoted(value));
+                remarks
+                    .add(true, format!("some events have {subject} {other}, which does not match {value}"));
+            }
+        }
         let takes_every_type = catalogue.measures().any(|(_, measure)| measure.events.is_empty());
-        if field == event::TYPE && !takes_every_type && !present.is_empty() && !others.is_empty() {
-            remarks.add(true, format!("no metric takes the type {}", listed(others)));
+        if field == event::TYPE && !present.is_empty() && !others.is_empty() {
+            remarks.add(!takes_every_type, format!("no metric names the type {}", listed(others)));
         }
     }
+}
+
+/// What is left of a value without its case, spaces and punctuation.
+fn letters(value: &str) -> String {
+    event::field_name(value).replace(|letter: char| !letter.is_alphanumeric(), "")
 }
 
 /// Whether some definition takes only the values that it lists.

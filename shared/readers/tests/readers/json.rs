@@ -49,6 +49,7 @@ fn a_json_number_keeps_its_decimal_point() {
 
 #[test]
 fn broken_json_is_refused_by_its_place() {
+    assert_refused(format!("```json\n{FIRST}\n```"), "", "is not valid JSON");
     assert_refused(
         format!("{FIRST}\n{{\"id\": \n{SECOND}\n"),
         "",

@@ -131,6 +131,11 @@ fn a_broken_last_row_is_never_taken_for_a_footer() {
 
 #[test]
 fn a_sale_to_someone_named_total_is_never_dropped() {
+    assert_eq!(read(file_with("type", &["summary"]), "").column("type"), ["summary"]);
+    let dated =
+        |note: &str| format!("shop,time,amount,note\nShell,2026-06-11,5,{note}\nTotal,2026-06-11,5,\n");
+    assert_refused(dated(""), "", "may be a total or an event");
+    assert_eq!(read(dated("fuel"), "").summary.skipped_lines, 1);
     assert_eq!(read(file_with("shop", &["Total", "Total Wine"]), "").column("shop"), ["Total", "Total Wine"]);
     assert_eq!(read("shop,time,amount\nTotal Wine,2026-06-11,5\n", "").summary.events, 1);
     assert_refused(

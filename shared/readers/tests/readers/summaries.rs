@@ -35,11 +35,19 @@ fn a_misspelling_cannot_become_a_silent_zero() {
     );
     let warnings = [
         "the file has no field `amont`, which is read by `gross`; did you mean `amount`?",
-        "no event has in `status` the value `payed`; did you mean `paid`?",
+        "no event has the `status` `payed`; did you mean `paid`?",
         "no event has the type `refund`; did you mean `Refund`?",
-        "no metric takes the type `Refund`",
+        "no metric names the type `Refund`",
     ];
     assert_eq!(summary.warnings, warnings);
     assert_eq!(summary.notes, ["no event has the type `visit`"]);
     assert_eq!(summary.matched, Some(0));
+}
+
+#[test]
+fn a_value_that_is_typed_another_way_in_some_rows_is_named() {
+    let metrics = "paid = { aggregate = 'count', where = { status = ['paid'] } }";
+    let request = request_for(vec![("acme", recipient("UTC", metrics))], "");
+    let summary = try_read(file_with("status", &["paid", "Paid.", "unpaid"]), request).unwrap().summary;
+    assert_eq!(summary.warnings, ["some events have the `status` `Paid.`, which does not match `paid`"]);
 }
