@@ -1,6 +1,7 @@
 //! The one engine behind every function and command: journal, posting, runs and publication.
 
 pub mod access;
+mod cleaning;
 mod definitions;
 mod encoding;
 mod error;

@@ -22,6 +22,10 @@ pub enum Message {
     Look { tenant: TenantId },
     /// Tell the scheduler of a change to a group's definitions, member by member.
     Spread { group: String },
+    /// Take the next step of cleaning up.
+    Clean { tenant: TenantId },
+    /// Remove the data of a deleted tenant.
+    Erase { tenant: TenantId },
     /// Start a backfill's next runs.
     Backfill { tenant: TenantId, backfill: String },
     /// Compute one shard of a run.
@@ -38,6 +42,8 @@ impl Message {
     pub fn tenant(&self) -> Option<&TenantId> {
         match self {
             Self::Post { tenant }
+            | Self::Clean { tenant }
+            | Self::Erase { tenant }
             | Self::Schedule { tenant }
             | Self::Look { tenant }
             | Self::Backfill { tenant, .. } => Some(tenant),
@@ -65,7 +71,9 @@ impl Message {
 
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Post { .. } | Self::Import { .. } => Lane::Posting,
+            Self::Post { .. } | Self::Clean { .. } | Self::Erase { .. } | Self::Import { .. } => {
+                Lane::Posting
+            }
             Self::Shard { backfill: false, .. } => Lane::Today,
             Self::Shard { backfill: true, .. } => Lane::History,
             Self::Schedule { .. }
@@ -84,6 +92,8 @@ impl Engine {
         match message {
             Message::Post { tenant } => Box::pin(self.post_for(&tenant)).await,
             Message::Import { upload } => Box::pin(self.advance_upload(&upload, deadline)).await,
+            Message::Clean { tenant } => Box::pin(self.clean(&tenant)).await,
+            Message::Erase { tenant } => Box::pin(self.erase(&tenant, deadline)).await.map(drop),
             Message::Schedule { tenant } => Box::pin(self.schedule(&tenant, deadline)).await,
             Message::Look { tenant } => Box::pin(self.look(&tenant, deadline)).await,
             Message::Spread { group } => Box::pin(self.spread(&group, deadline)).await,

@@ -121,7 +121,7 @@ impl Engine {
 
 /// When the object was named, if it has a unique name.
 pub(crate) fn named_at(key: &str) -> Option<Timestamp> {
-    Host::named_at(key.rsplit('/').next()?)
+    Host::named_at(key.rsplit(['/', '=']).next()?)
 }
 
 /// Makes a few requests at a time, and gives their results in order.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Engine, Message, Result, encoding, runs::Watch};
+use crate::{Engine, Message, Result, cleaning::is_deleted_with_its_tenant, encoding, runs::Watch};
 
 /// Enough to spread the index's writes, and few enough that an idle tick is cheap.
 pub(crate) const DUE_PARTITIONS: u8 = 8;
@@ -89,6 +89,11 @@ impl Transaction {
 
     pub(crate) fn put_if<R: Record>(&mut self, record: &R, condition: Condition) {
         let key = record.key();
+        debug_assert!(
+            is_deleted_with_its_tenant(&key.partition),
+            "list {} in cleaning/deletion.rs",
+            key.partition
+        );
         let due = record.due().map(|(at, message)| {
             let work = Work { message, written_at: self.now, tag: self.tag.0, watch: record.watch() };
             let partition = match &work.watch {
@@ -113,6 +118,10 @@ impl Transaction {
 
     pub(crate) fn delete<R: Record>(&mut self, was: &Stored<R>) {
         self.actions.push(Action::Delete(was.key(), Condition::Tagged(was.tag)));
+    }
+
+    pub(crate) fn delete_whatever_is_at(&mut self, key: Key) {
+        self.actions.push(Action::Delete(key, Condition::Always));
     }
 
     /// The record as it stands once this transaction, which puts it, has won.

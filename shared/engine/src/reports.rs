@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use diff::{Diff, MovedCell};
+pub(crate) use download::Artifact;
 pub use download::{Content, Download};
 pub use evidence::{Input, Manifest, Verification};
 
@@ -65,7 +66,7 @@ impl Engine {
     }
 
     async fn document_of(&self, published: &Published) -> Result<Document> {
-        let artifact = &published.outcome.artifact;
+        let artifact = published.outcome.unexpired_artifact()?;
         let bytes = self.fetch_file(artifact).await?;
         let document = self.host.compute(move || serde_json::from_slice(&bytes)).await;
         document.map_err(|error| {

@@ -199,6 +199,7 @@ impl Engine {
         transaction.put(tenant, was);
         if was.is_none() {
             transaction.put(&Listing { name: tenant.name.clone(), id: tenant.id.clone() }, None);
+            self.schedule_cleaning(&tenant.id, transaction);
         }
         self.reschedule(tenant, transaction);
     }

@@ -128,16 +128,33 @@ impl Ledger {
         Ok(found)
     }
 
-    /// Adds the key of every file of this version. A page that is already there is passed over,
-    /// so versions that share most of their pages are cheap to add together.
-    pub(crate) async fn add_keys_to(&self, keys: &mut BTreeSet<String>) -> Result<()> {
-        let mut files: Vec<String> = self.manifest.index.iter().map(|run| run.key.clone()).collect();
-        let segment_keys = |days: &Days| {
-            files.extend(days.values().flat_map(Day::segments).map(|segment| segment.key.clone()))
-        };
-        self.walk(|child| keys.insert(child.key.clone()), segment_keys).await?;
-        keys.extend(files.into_iter().chain(self.pin.manifest.clone()));
-        Ok(())
+    /// The key of every file of this version.
+    pub(crate) async fn keys(&self) -> Result<Vec<String>> {
+        let mut keys = self.keys_where(|_| true, |day| day.segments().collect()).await?;
+        keys.extend(self.manifest.index.iter().map(|run| run.key.clone()));
+        Ok(keys)
+    }
+
+    /// The keys of the files that it takes to read these windows.
+    pub(crate) async fn keys_to_read(&self, windows: &[Window]) -> Result<Vec<String>> {
+        let overlaps = |span: Window| windows.iter().any(|window| window.overlaps(&span));
+        self.keys_where(overlaps, |day| day.live.iter().filter(|segment| overlaps(segment.span)).collect())
+            .await
+    }
+
+    async fn keys_where(
+        &self,
+        enter: impl Fn(Window) -> bool,
+        segments: impl Fn(&Day) -> Vec<&Segment>,
+    ) -> Result<Vec<String>> {
+        let (mut pages, mut files) = (Vec::new(), Vec::from_iter(self.pin.manifest.clone()));
+        let enter =
+            |child: &Child| enter(child.summary.span).then(|| pages.push(child.key.clone())).is_some();
+        self.walk(enter, |days| {
+            files.extend(days.values().flat_map(&segments).map(|segment| segment.key.clone()))
+        })
+        .await?;
+        Ok([pages, files].concat())
     }
 
     async fn walk(&self, mut enter: impl FnMut(&Child) -> bool, mut visit: impl FnMut(&Days)) -> Result<()> {

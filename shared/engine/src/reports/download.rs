@@ -35,10 +35,10 @@ pub enum Content {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Artifact {
-    run: RunId,
+pub(crate) struct Artifact {
+    pub(crate) run: RunId,
     format: Format,
-    file: File,
+    pub(crate) file: File,
 }
 
 impl Record for Artifact {
@@ -83,8 +83,9 @@ impl Engine {
 
     /// The first one that is recorded stays, so the bytes never change, even with a new release.
     async fn artifact(&self, published: &Published, format: Format) -> Result<File> {
+        let canonical = published.outcome.unexpired_artifact()?;
         if format == Format::Json {
-            return Ok(published.outcome.artifact.clone());
+            return Ok(canonical.clone());
         }
         let run = &published.run.id;
         let mut attempts = self.host.attempts("saving an artifact");

@@ -188,6 +188,11 @@ impl Engine {
         Ok(PlanPlace::Object(self.store_file(&run.id.prefix_in("plans"), "json", bytes).await?))
     }
 
+    /// The keys of the results that a run takes from earlier ones.
+    pub(crate) async fn reused_keys(&self, run: &Run) -> Result<Vec<String>> {
+        Ok(self.plan_of(run).await?.shards.into_iter().filter_map(|shard| Some(shard.reused?.key)).collect())
+    }
+
     pub(crate) async fn plan_of(&self, run: &Run) -> Result<Plan> {
         match &run.inputs()?.plan {
             PlanPlace::Inline(plan) => Ok(plan.clone()),
@@ -197,6 +202,13 @@ impl Engine {
 }
 
 impl Run {
+    pub(crate) fn plan_key(&self) -> Option<String> {
+        match &self.inputs.as_ref()?.plan {
+            PlanPlace::Inline(_) => None,
+            PlanPlace::Object(file) => Some(file.key.clone()),
+        }
+    }
+
     pub(crate) fn question(&self, calendar: &Calendar, definition: &Definition) -> Result<Arc<Question>> {
         Ok(Arc::new(Question::of(definition, calendar.clone(), self.inputs()?.windows.clone())))
     }

@@ -120,6 +120,7 @@ impl Engine {
                         digest: document.digest.clone(),
                         events: document.events,
                         artifact: artifact.insert(file).clone(),
+                        expired_at: None,
                         replaces: official.as_ref().map(|official| official.revision),
                     })
                 }

@@ -119,6 +119,18 @@ pub(crate) struct Outcome {
     pub(crate) artifact: File,
     /// The published revision that this one took over from.
     pub(crate) replaces: Option<u32>,
+    /// From then on its artifacts are not offered, and clean-up takes them.
+    pub(crate) expired_at: Option<Timestamp>,
+}
+
+impl Outcome {
+    pub(crate) fn unexpired_artifact(&self) -> Result<&File> {
+        match self.expired_at {
+            None => Ok(&self.artifact),
+            Some(at) => Err(Kind::NotFound
+                .because(format!("that revision was replaced, and its files expired at {at:.0}"))),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

@@ -26,6 +26,8 @@ pub struct Schedule {
     pub feeds: Vec<String>,
     pub revisions: Revisions,
     pub revise_within_days: Option<u32>,
+    /// How long a replaced revision's artifacts are kept. Without it, for good.
+    pub keep_replaced_days: Option<u32>,
 }
 
 impl Schedule {
@@ -38,6 +40,7 @@ impl Schedule {
             feeds: Vec::new(),
             revisions: Revisions::Auto,
             revise_within_days: None,
+            keep_replaced_days: None,
         }
     }
 }

@@ -1,35 +1,14 @@
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
-use daybook_storage::intercept::{Call, Interceptor, Verdict};
-use tokio::sync::Barrier;
+use daybook_storage::intercept::Verdict;
 
 use super::*;
-
-/// Holds the first write back, between two meetings at the barrier.
-struct Stall(AtomicBool, Arc<Barrier>);
-
-#[async_trait::async_trait]
-impl Interceptor for Stall {
-    async fn before(&self, call: Call<'_>) -> Verdict {
-        if matches!(call, Call::Write(_)) && !self.0.swap(true, Ordering::Relaxed) {
-            self.1.wait().await;
-            self.1.wait().await;
-        }
-        Verdict::Proceed
-    }
-}
 
 impl Books {
     /// Imports a file, and lets `meanwhile` happen just before the import swaps the head.
     async fn import_overtaken(&self, file: &str, meanwhile: impl Future) {
         self.post().await;
-        let barrier = Arc::new(Barrier::new(2));
-        let (stalled, request) = (self.through(Stall(false.into(), barrier.clone())), plain());
-        tokio::join!(stalled.import(&request, file), async {
-            barrier.wait().await;
-            meanwhile.await;
-            barrier.wait().await;
-        });
+        self.overtaken(async |stalled| stalled.import(&plain(), file).await, meanwhile).await;
     }
 }
 

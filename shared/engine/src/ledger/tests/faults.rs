@@ -1,10 +1,38 @@
+use std::sync::atomic::AtomicBool;
+
 use daybook_storage::intercept::{Call, Verdict};
 use futures_util::future::join_all;
+use tokio::sync::Barrier;
 
 use super::*;
 use crate::{IdempotencyKey, Kind};
 
+/// Holds the first write back, between two meetings at the barrier.
+struct Stall(AtomicBool, Arc<Barrier>);
+
+#[async_trait::async_trait]
+impl Interceptor for Stall {
+    async fn before(&self, call: Call<'_>) -> Verdict {
+        if matches!(call, Call::Write(_)) && !self.0.swap(true, Ordering::Relaxed) {
+            self.1.wait().await;
+            self.1.wait().await;
+        }
+        Verdict::Proceed
+    }
+}
+
 impl Books {
+    /// Does the work, and lets `meanwhile` happen just before its first write to the table.
+    pub async fn overtaken<T>(&self, work: impl AsyncFnOnce(Self) -> T, meanwhile: impl Future) -> T {
+        let barrier = Arc::new(Barrier::new(2));
+        let overtaking = async {
+            barrier.wait().await;
+            meanwhile.await;
+            barrier.wait().await;
+        };
+        tokio::join!(work(self.through(Stall(false.into(), barrier.clone()))), overtaking).0
+    }
+
     /// Gives one call this verdict and fails all later ones, as when a process dies. The counter
     /// says how many calls were made.
     pub fn dying_at(&self, fatal: u64, verdict: Verdict) -> (Self, Arc<AtomicU64>) {

@@ -4,8 +4,18 @@ use super::{
 };
 use crate::{Ranking, Report, Revisions, Schedule, Subject, event};
 
-const SHARED_KEYS: [&str; 9] =
-    ["period", "name", "where", "start_at", "due_at", "since", "feeds", "revisions", "revise_within_days"];
+const SHARED_KEYS: [&str; 10] = [
+    "period",
+    "name",
+    "where",
+    "start_at",
+    "due_at",
+    "since",
+    "feeds",
+    "revisions",
+    "revise_within_days",
+    "keep_replaced_days",
+];
 const DIMENSIONS_MAX: usize = 16;
 const SHOWN_METRICS_MAX: usize = 200;
 const FEEDS_MAX: usize = 32;
@@ -59,6 +69,7 @@ fn read_schedule(table: Table) -> Result<Schedule, Problem> {
         since: table.optional("since", Setting::parsed)?,
         feeds: table.optional("feeds", |feeds| feeds.list(0..=FEEDS_MAX, Setting::text))?.unwrap_or_default(),
         revisions: table.optional("revisions", Setting::parsed)?.unwrap_or(Revisions::Auto),
+        keep_replaced_days: table.optional("keep_replaced_days", |days| days.whole(0..=REVISION_DAYS_MAX))?,
         revise_within_days: table.optional("revise_within_days", |days| days.whole(0..=REVISION_DAYS_MAX))?,
     })
 }
