@@ -8,6 +8,7 @@ mod completions;
 mod demo;
 mod explain;
 mod import;
+mod init;
 mod key;
 mod operations;
 mod query;
@@ -24,6 +25,7 @@ const NO_REASON: &str = "no reason was given";
 #[derive(clap::Subcommand)]
 pub enum Command {
     Demo(demo::Demo),
+    Init(init::Init),
     Apply(apply::Apply),
     Reports(apply::Reports),
     Tenant(tenant::Tenant),
@@ -60,6 +62,7 @@ impl Command {
     pub async fn run(self, options: Options) -> Result {
         match self {
             Self::Demo(command) => command.run(options).await,
+            Self::Init(command) => command.run(&options),
             Self::Apply(command) => command.run(options).await,
             Self::Reports(command) => command.run(&options.open()?).await,
             Self::Tenant(command) => command.run(options).await,

@@ -17,7 +17,7 @@ use crate::{failure::Result, output::count, session::Session, table::instant};
 #[command(after_help = "\
 Examples:
   daybook void --type payment --id p1 --id p2 --reason \"test orders\"
-  daybook void --import 0654f3a1c2d4e07b9c1a2f3e4d5c6b --reason \"wrong file\"")]
+  daybook void --import 0664128cedefcaee872724 --reason \"wrong file\"")]
 pub struct Void {
     /// The events' type
     #[arg(long = "type", value_name = "TYPE", required_unless_present = "import")]

@@ -1,0 +1,175 @@
+//! A scratch folder in which to run the binary, with a server of its own if the test wants one.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const DEFINITIONS: &str = r#"
+[tenants.acme]
+timezone = "Asia/Shanghai"
+
+[metrics]
+orders = { event = "payment", aggregate = "count" }
+gross = { event = "payment", aggregate = "sum", field = "amount", name = "实收" }
+refunds = { event = "refund", aggregate = "sum", field = "amount" }
+net = { formula = "gross - refunds" }
+
+[reports.sales]
+period = "day"
+by = ["channel"]
+metrics = ["orders", "gross", "net"]
+"#;
+
+pub const SALES: &str = "\
+type,id,time,amount,channel
+payment,p1,2025-06-11 09:30:00,19.90,web
+payment,p2,2025-06-11 10:00:00,10.60,web
+payment,p3,2025-06-11 23:59:59,100.00,门店
+refund,r1,2025-06-11 12:00:00,5.00,web
+payment,p4,2025-06-12 00:00:00,7.00,web
+";
+
+pub struct Desk {
+    folder: TempDir,
+    pub server: Option<Server>,
+}
+
+pub struct Server {
+    pub process: Child,
+    pub url: String,
+    pub key: String,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Desk {
+    pub fn on_a_folder() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), server: None }
+    }
+
+    pub fn over_url() -> Self {
+        Self::serving("")
+    }
+
+    pub fn serving(options: &str) -> Self {
+        let mut desk = Self::on_a_folder();
+        let key = desk.out("key create --role operator --data served").trim().to_owned();
+        let mut serve = desk.command(&format!("serve --listen 127.0.0.1:0 --data served {options}"));
+        let mut server =
+            Server { process: serve.stdout(Stdio::piped()).spawn().unwrap(), url: String::new(), key };
+        let greeting = BufReader::new(server.process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        server.url = greeting.strip_prefix("Listening on ").unwrap().to_owned();
+        desk.server = Some(server);
+        desk
+    }
+
+    /// The tenant `acme`, with its sales imported.
+    pub fn with_sales(&self) -> &Self {
+        self.write("daybook.toml", DEFINITIONS).out("apply daybook.toml");
+        self.write("sales.csv", SALES).out("import sales.csv");
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    /// `line` is split at spaces.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_daybook"));
+        command
+            .args(line.split_whitespace())
+            .current_dir(self.folder.path())
+            .env_clear()
+            .stdin(Stdio::null());
+        if let Some(server) = &self.server {
+            command.env("DAYBOOK_URL", &server.url).env("DAYBOOK_KEY", &server.key);
+        }
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        Ran::of(&mut self.command(line))
+    }
+
+    #[track_caller]
+    pub fn out(&self, line: &str) -> String {
+        self.run(line).ended_with(0).out
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        self.run(&format!("{line} --json")).json()
+    }
+
+    /// Requires exit status 1, and these words in the message.
+    #[track_caller]
+    pub fn refuses(&self, line: &str, words: &[&str]) {
+        self.run(line).ended_with(1).saying(words);
+    }
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { status: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn ended_with(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{}{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn saying(self, words: &[&str]) -> Self {
+        assert_has(&self.err, words);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.ended_with(0).out).unwrap()
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "`{word}` is not in:\n{text}");
+    }
+}
+
+/// One field of each object in a list.
+pub fn each(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+/// Some fields of one object.
+pub fn pick(object: &Value, fields: &[&str]) -> Value {
+    fields.iter().map(|field| object[field].clone()).collect()
+}

@@ -1,0 +1,21 @@
+//! The real binary, end to end. Most tests run twice: on a folder, and over `--url` on `daybook serve`.
+
+/// Runs each of these functions, which take a [`desk::Desk`], in both places.
+macro_rules! in_both_places {
+    ($($test:ident),* $(,)?) => {
+        mod on_a_folder {
+            $(#[test] fn $test() { super::$test(&crate::desk::Desk::on_a_folder()) })*
+        }
+        mod over_url {
+            $(#[test] fn $test() { super::$test(&crate::desk::Desk::over_url()) })*
+        }
+    };
+}
+
+mod administration;
+mod desk;
+mod guide;
+mod ledger;
+mod manners;
+mod reports;
+mod schedule;

@@ -1,0 +1,72 @@
+//! Who may use each route. A route that is not listed here fails the tests.
+
+/// The least that a key must be. An admin may do all that a writer or a viewer may.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Least {
+    Writer,
+    /// A viewer, even one who is limited to the report `sales`.
+    LimitedViewer,
+    Viewer,
+    Admin,
+    Operator,
+}
+
+use Least::*;
+
+const REASON: &str = r#"{"reason": "a test"}"#;
+const EVENTS: &str = r#"{"reason": "a test", "events": [{"type": "payment", "id": "p1"}]}"#;
+const BACKFILL: &str = r#"{"report": "sales", "date": "2026-05-01", "to": "2026-05-02", "reason": "a test"}"#;
+
+/// The route with any query, who may use it, a body, and the status that the first such caller gets.
+#[rustfmt::skip]
+pub const ROUTES: &[(&str, Least, &str, u16)] = &[
+    ("POST /api/events", Writer, r#"{"type": "payment", "amount": 1}"#, 202),
+    ("POST /api/seals", Writer, r#"{"feed": "till", "date": "2026-06-11"}"#, 200),
+    ("POST /api/events/void", Admin, EVENTS, 200),
+    ("POST /api/events/restore", Admin, EVENTS, 200),
+
+    ("POST /api/uploads", Writer, r#"{"files": [{"name": "a.csv", "size": 9}]}"#, 201),
+    ("GET /api/uploads/{upload}", Writer, "", 200),
+    ("GET /api/uploads/{upload}/parts/{part}", Writer, "", 200),
+    ("PUT /api/uploads/{upload}/parts/{part}", Writer, super::FILE, 204),
+    ("POST /api/uploads/{upload}/submit", Writer, r#"{"sha256": ["{sha256}"]}"#, 202),
+    ("GET /api/imports", Viewer, "", 200),
+    ("POST /api/imports/{import}/void", Admin, REASON, 200),
+
+    ("GET /api/reports", LimitedViewer, "", 200),
+    ("GET /api/reports/{report}/{period}", LimitedViewer, "", 200),
+    ("GET /api/reports/{report}/{period}/download", LimitedViewer, "", 200),
+    ("GET /api/reports/{report}/{period}/verification", LimitedViewer, "", 200),
+    ("GET /api/reports/{report}/{period}/diff", LimitedViewer, "", 200),
+    ("GET /api/reports/{report}/{period}/manifest", LimitedViewer, "", 200),
+    ("GET /api/reports/{report}/{period}/inputs/{file}", Viewer, "", 200),
+    ("GET /api/reports/{report}/{period}/events", Viewer, "", 200),
+    ("GET /api/query?metric=gross&date=2026-06-11", Viewer, "", 200),
+
+    ("POST /api/close", Admin, r#"{"date": "2026-06-10"}"#, 202),
+    ("POST /api/reports/{report}/{period}/reruns", Admin, REASON, 202),
+    ("POST /api/reports/{report}/{period}/runs", LimitedViewer, "", 202),
+    ("GET /api/runs", LimitedViewer, "", 200),
+    ("GET /api/runs/{run}", LimitedViewer, "", 200),
+    ("POST /api/runs/{run}/retry", Admin, "", 202),
+    ("POST /api/runs/{run}/cancel", Admin, REASON, 200),
+    ("POST /api/backfills", Admin, BACKFILL, 202),
+    ("GET /api/backfills", Viewer, "", 200),
+    ("POST /api/backfills/{backfill}/cancel", Admin, REASON, 200),
+    ("GET /api/status", Viewer, "", 200),
+    ("POST /api/tick", Operator, "", 200),
+
+    ("POST /api/definitions", Admin, "[metrics]\norders = { aggregate = \"count\" }", 200),
+    ("GET /api/definitions", Viewer, "", 200),
+    ("POST /api/keys", Admin, r#"{"role": "viewer"}"#, 201),
+    ("GET /api/keys", Admin, "", 200),
+    ("DELETE /api/keys/{id}", Admin, "", 200),
+    ("GET /api/audit", Admin, "", 200),
+
+    ("POST /api/tenants", Operator, r#"{"tenant": "third", "timezone": "UTC"}"#, 201),
+    ("GET /api/tenants", Operator, "", 200),
+    ("GET /api/tenants/{tenant}", Operator, "", 200),
+    ("PATCH /api/tenants/{tenant}", Operator, r#"{"timezone": "Asia/Tokyo"}"#, 200),
+    ("POST /api/tenants/{tenant}/disable", Operator, REASON, 200),
+    ("POST /api/tenants/{tenant}/enable", Operator, "", 200),
+];
