@@ -5,12 +5,15 @@ mod audit;
 mod backfill;
 mod close;
 mod completions;
+mod database;
 mod demo;
 mod explain;
+mod feed;
 mod import;
 mod init;
 mod key;
 mod operations;
+mod pull;
 mod query;
 mod runs;
 mod serve;
@@ -31,6 +34,9 @@ pub enum Command {
     Tenant(tenant::Tenant),
     Import(import::Import),
     Imports(import::Imports),
+    Database(database::Database),
+    Feed(feed::Feed),
+    Pull(pull::Pull),
     Void(void::Void),
     Restore(void::Restore),
     Seal(void::Seal),
@@ -68,6 +74,9 @@ impl Command {
             Self::Tenant(command) => command.run(options).await,
             Self::Import(command) => command.run(&options.open()?).await,
             Self::Imports(command) => command.run(&options.open()?).await,
+            Self::Database(command) => command.run(options).await,
+            Self::Feed(command) => command.run(&options.open()?).await,
+            Self::Pull(command) => command.run(&options.open()?).await,
             Self::Void(command) => command.run(&options.open()?).await,
             Self::Restore(command) => command.run(&options.open()?).await,
             Self::Seal(command) => command.run(&options.open()?).await,

@@ -9,6 +9,7 @@ use axum::{
 };
 use bytes::Bytes;
 use daybook_engine::{Caller, Engine, Host, Settings};
+use daybook_readers::{database::LocalSecrets, postgres::Postgres};
 use daybook_storage::{Storage, SystemClock};
 use jiff::Timestamp;
 use tower_service::Service;
@@ -30,7 +31,8 @@ impl Folder {
         } else {
             Storage::memory(clock.clone())
         };
-        let engine = Engine::new(storage, Host::system(clock), Settings::default());
+        let engine = Engine::new(storage, Host::system(clock), Settings::default())
+            .with_databases(Arc::new(Postgres::new(LocalSecrets)));
         Ok(Self { router: daybook_web::router(engine.clone(), daybook_web::Options::default()), engine })
     }
 

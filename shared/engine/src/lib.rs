@@ -5,6 +5,7 @@ mod cleaning;
 mod definitions;
 mod encoding;
 mod error;
+mod feeds;
 mod files;
 mod groups;
 mod host;
@@ -31,6 +32,7 @@ use jiff::Timestamp;
 pub use access::{Actor, Caller, Grant, NewKey};
 pub use definitions::{Applied, ApplyOptions, Current, DefinitionAction, DefinitionChange, Scope};
 pub use error::{Error, Kind, Result};
+pub use feeds::{Database, FeedSettings, FeedState, FeedView, PullCounts};
 pub use host::{Host, Processors, Random};
 pub use import::{
     Import, ImportCounts, ImportReceipt, ImportRequest, Undone, Upload, UploadFile, UploadState,
@@ -59,6 +61,7 @@ pub struct Engine {
     settings: Arc<Settings>,
     acceptances: Arc<journal::Acceptances>,
     local: Arc<workers::Local>,
+    databases: Option<Arc<dyn daybook_readers::database::Databases>>,
 }
 
 /// Sizes that change how work is divided, and never a result.
@@ -92,7 +95,14 @@ impl Default for Settings {
 impl Engine {
     pub fn new(storage: Storage, host: Host, settings: Settings) -> Self {
         let local = Arc::new(workers::Local::new(&host));
-        Self { storage, host, local, settings: Arc::new(settings), acceptances: Arc::default() }
+        Self {
+            storage,
+            host,
+            local,
+            settings: Arc::new(settings),
+            acceptances: Arc::default(),
+            databases: None,
+        }
     }
 
     pub fn now(&self) -> Timestamp {

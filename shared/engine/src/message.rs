@@ -16,6 +16,8 @@ pub enum Message {
     Post { tenant: TenantId },
     /// Take the next steps of an uploaded import.
     Import { upload: String },
+    /// Pull a feed from its database.
+    Pull { feed: String },
     /// Start the tenant's periods whose time has come.
     Schedule { tenant: TenantId },
     /// Look for what the ledger's latest changes mean for the tenant's reports.
@@ -48,7 +50,7 @@ impl Message {
             | Self::Look { tenant }
             | Self::Backfill { tenant, .. } => Some(tenant),
             Self::Shard { run, .. } | Self::Advance { run, .. } => Some(&run.tenant),
-            Self::Import { .. } | Self::Spread { .. } => None,
+            Self::Import { .. } | Self::Spread { .. } | Self::Pull { .. } => None,
         }
     }
 
@@ -71,9 +73,11 @@ impl Message {
 
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Post { .. } | Self::Clean { .. } | Self::Erase { .. } | Self::Import { .. } => {
-                Lane::Posting
-            }
+            Self::Post { .. }
+            | Self::Pull { .. }
+            | Self::Clean { .. }
+            | Self::Erase { .. }
+            | Self::Import { .. } => Lane::Posting,
             Self::Shard { backfill: false, .. } => Lane::Today,
             Self::Shard { backfill: true, .. } => Lane::History,
             Self::Schedule { .. }
@@ -94,6 +98,7 @@ impl Engine {
             Message::Import { upload } => Box::pin(self.advance_upload(&upload, deadline)).await,
             Message::Clean { tenant } => Box::pin(self.clean(&tenant)).await,
             Message::Erase { tenant } => Box::pin(self.erase(&tenant, deadline)).await.map(drop),
+            Message::Pull { feed } => Box::pin(self.pull(&feed, deadline)).await,
             Message::Schedule { tenant } => Box::pin(self.schedule(&tenant, deadline)).await,
             Message::Look { tenant } => Box::pin(self.look(&tenant, deadline)).await,
             Message::Spread { group } => Box::pin(self.spread(&group, deadline)).await,

@@ -6,6 +6,7 @@ mod cleaning;
 mod fields;
 mod instants;
 mod times;
+mod typed;
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
@@ -22,7 +23,8 @@ use crate::{
 };
 
 pub(crate) use checks::{filters, wanted_values};
-pub(crate) use fields::stored_name;
+pub(crate) use fields::{DEFAULT_TYPE, stored_name};
+pub(crate) use typed::typed_events;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {

@@ -1,4 +1,4 @@
-//! Files and request bodies to events. Everything here is synchronous, and none of it reads a clock.
+//! Files, request bodies and databases to events. Only [`database`] waits, and none of it reads a clock.
 //!
 //! A [`Reader`] cuts a file into [`Block`]s, which any core can parse: `formats` turns a block into
 //! columns of text, and `interpret` turns those into events. What only the whole file can tell,
@@ -6,6 +6,7 @@
 
 mod body;
 mod columns;
+pub mod database;
 mod draft;
 mod evidence;
 mod findings;
@@ -13,6 +14,8 @@ mod formats;
 mod interpret;
 pub mod limits;
 mod plan;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 mod problems;
 mod reader;
 mod rows;

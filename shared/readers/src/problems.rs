@@ -85,9 +85,16 @@ impl fmt::Display for Problem {
 pub(crate) struct Problems {
     first: Vec<Problem>,
     count: u64,
+    /// Kept only for a caller that leaves the faulty rows out and takes the rest.
+    #[serde(skip)]
+    pub every_place: Option<Vec<Place>>,
 }
 
 impl Problems {
+    pub fn keeping_every_place() -> Self {
+        Self { every_place: Some(Vec::new()), ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }
@@ -95,6 +102,7 @@ impl Problems {
     /// Describes the problem only if it will be shown, since a file may have millions.
     pub fn add(&mut self, place: Place, describe: impl FnOnce() -> Problem) {
         self.count += 1;
+        self.every_place.iter_mut().for_each(|places| places.push(place));
         self.keep(Some(place), || describe().at(place));
     }
 

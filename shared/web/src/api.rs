@@ -4,6 +4,7 @@ mod audit;
 mod backfills;
 pub mod definitions;
 pub mod events;
+mod feeds;
 pub mod imports;
 mod keys;
 mod query;
@@ -23,6 +24,7 @@ pub(crate) fn routes() -> impl Iterator<Item = Route> {
         backfills::routes(),
         definitions::routes(),
         tenants::routes(),
+        feeds::routes(),
         keys::routes(),
         audit::routes(),
     ];

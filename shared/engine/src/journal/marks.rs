@@ -6,7 +6,7 @@ use daybook_compute::{
     batch::{Batch, Column},
     posting::{Mark, Origin, Stamp},
 };
-use daybook_model::{Decimal, Period, PeriodKind, Window, event};
+use daybook_model::{Decimal, Period, PeriodKind, TenantId, Window, event};
 use serde::{Deserialize, Serialize};
 
 use super::{entry::Body, post::add_by_day};
@@ -134,11 +134,21 @@ impl Engine {
         self.append(&tenant.id, self.new_origin(import), &Body::Undo { import, span }, with).await
     }
 
+    /// Rows or removal marks from a pull, which chooses their stamp.
+    pub(crate) async fn append_rows(&self, tenant: &TenantId, origin: Origin, rows: Batch) -> Result<()> {
+        self.append_alone(tenant, origin, &self.body_of(tenant, origin, rows).await?).await
+    }
+
     async fn append_and_post(&self, tenant: &Tenant, origin: Origin, body: &Body) -> Result<()> {
+        self.append_alone(&tenant.id, origin, body).await?;
+        self.post(tenant).await.map(drop)
+    }
+
+    async fn append_alone(&self, tenant: &TenantId, origin: Origin, body: &Body) -> Result<()> {
         let mut attempts = self.host.attempts("writing to the journal");
-        while self.append(&tenant.id, origin, body, self.transaction()).await? == Race::Lost {
+        while self.append(tenant, origin, body, self.transaction()).await? == Race::Lost {
             attempts.lost().await?;
         }
-        self.post(tenant).await.map(drop)
+        Ok(())
     }
 }

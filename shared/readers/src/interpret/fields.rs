@@ -19,7 +19,7 @@ use crate::{
     values::currency,
 };
 
-const DEFAULT_TYPE: &str = "event";
+pub(crate) const DEFAULT_TYPE: &str = "event";
 /// Stands in a mapping's `types` for every value that it does not list.
 const OTHER_TYPES: &str = "*";
 /// Of a division in a mapping's `set`.

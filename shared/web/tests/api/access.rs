@@ -44,6 +44,14 @@ impl Furnished {
         world.pay(&admin, "p1", "10").await;
         world.publish(&admin).await;
 
+        for (target, body) in [
+            ("PUT /api/databases/spare", r#"{"secret": "env:SPARE"}"#),
+            ("PUT /api/databases/shop", r#"{"secret": "env:SHOP"}"#),
+            ("PUT /api/feeds/orders", r#"{"database": "shop", "source": {"table": "orders"}}"#),
+        ] {
+            world.call_with(&world.operator, target, &[ACME], body).await.expect(200);
+        }
+
         let report = "/api/reports/sales/2026-06-11";
         let open_run =
             world.call(&admin, &format!("POST {report}/reruns"), json!({ "reason": "a test" })).await;
@@ -67,8 +75,14 @@ impl Furnished {
             ("{upload}", upload().await.into()),
             ("{sha256}", sha256.into()),
         ];
-        let fixed =
-            [("{report}", "sales"), ("{period}", "2026-06-11"), ("{tenant}", "acme"), ("{part}", "0")];
+        let fixed = [
+            ("{report}", "sales"),
+            ("{period}", "2026-06-11"),
+            ("{tenant}", "acme"),
+            ("{part}", "0"),
+            ("{database}", "spare"),
+            ("{feed}", "orders"),
+        ];
         let names = names.iter().map(|(name, value)| (*name, value.as_str().expect(name))).chain(fixed);
         Self { names: names.map(|(name, value)| (name, value.to_owned())).collect(), world, admin }
     }

@@ -63,6 +63,15 @@ pub const ROUTES: &[(&str, Least, &str, u16)] = &[
     ("DELETE /api/keys/{id}", Admin, "", 200),
     ("GET /api/audit", Admin, "", 200),
 
+    ("PUT /api/databases/{database}", Operator, r#"{"secret": "env:OTHER"}"#, 200),
+    ("GET /api/databases", Operator, "", 200),
+    ("DELETE /api/databases/{database}", Operator, "", 200),
+    ("PUT /api/feeds/{feed}", Operator, r#"{"source": {"table": "other"}}"#, 200),
+    ("GET /api/feeds", Operator, "", 200),
+    ("GET /api/feeds/{feed}", Operator, "", 200),
+    ("POST /api/feeds/{feed}/pulls", Operator, "", 202),
+    ("DELETE /api/feeds/{feed}", Operator, "", 200),
+
     ("POST /api/tenants", Operator, r#"{"tenant": "third", "timezone": "UTC"}"#, 201),
     ("GET /api/tenants", Operator, "", 200),
     ("GET /api/tenants/{tenant}", Operator, "", 200),

@@ -1,0 +1,9 @@
+//! Pulls from real servers, which `tests/run` starts.
+
+mod commands;
+mod completeness;
+mod failures;
+mod replicas;
+mod rows;
+mod shop;
+mod tenants;
