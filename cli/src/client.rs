@@ -80,10 +80,18 @@ impl Client {
     }
 
     /// The tenant of `--tenant`, or else the only one there is.
-    pub async fn tenant_name(&self) -> Result<&str> {
+    async fn tenant_name(&self) -> Result<&str> {
         match &self.tenant {
             Some(tenant) => Ok(tenant),
             None => self.only_tenant.get_or_try_init(|| self.find_only_tenant()).await.map(String::as_str),
+        }
+    }
+
+    /// The same, or None for a tenant's key, which names its own and may not list the others.
+    pub async fn tenant_unless_keyed(&self) -> Result<Option<&str>> {
+        match self.tenant_name().await {
+            Err(Failure::Refused(problem)) if problem.status == 403 => Ok(None),
+            name => name.map(Some),
         }
     }
 

@@ -1,4 +1,8 @@
-use daybook_engine::access::{AuditEntry, Outcome};
+use daybook_engine::{
+    DefinitionChange,
+    access::{AuditEntry, Outcome},
+};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
@@ -11,8 +15,7 @@ const DETAILS_CHARACTERS_MAX: usize = 100;
 
 /// Show who changed definitions, keys or history, newest first
 ///
-/// An operator who names no tenant sees the operators' own log. Long details are cut short,
-/// except with --json.
+/// Long details are cut short, except with --json.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
@@ -21,11 +24,16 @@ pub struct Audit {
     /// The most entries to show
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
+    /// The operators' own log: their keys, and the tenants that they made and deleted
+    #[arg(long)]
+    operators: bool,
 }
 
 impl Audit {
     pub async fn run(self, session: &Session) -> Result {
-        let entries: Vec<AuditEntry> = session.client.get(&["audit"]).items(self.limit as usize).await?;
+        let tenant = if self.operators { None } else { session.client.tenant_unless_keyed().await? };
+        let entries: Vec<AuditEntry> =
+            session.client.get(&["audit"]).tenant(tenant).items(self.limit as usize).await?;
         session.print_list(&entries, "This audit log is empty.", |entries| {
             let mut table = Table::new(["at", "actor", "action", "details"]);
             for AuditEntry { at, actor, action, outcome, details } in entries {
@@ -43,6 +51,9 @@ impl Audit {
 }
 
 fn in_words(details: &Value) -> String {
+    if let Ok(changes) = Vec::<DefinitionChange>::deserialize(&details["changes"]) {
+        return changes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
+    }
     let parts: Vec<String> = match details {
         Value::Null | Value::Bool(false) => Vec::new(),
         Value::String(text) => vec![text.clone()],

@@ -95,7 +95,7 @@ impl Backfills {
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
-  daybook cancel-backfill 0654f3a1c2d4e07b9c1a2f3e4d5c6b --reason \"wrong dates\"")]
+  daybook cancel-backfill 066412ac08d298d78fad4e5b7d2468 --reason \"wrong dates\"")]
 pub struct CancelBackfill {
     /// As `daybook backfills` shows it
     id: String,

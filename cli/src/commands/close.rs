@@ -27,6 +27,7 @@ Examples:
   daybook close sales --date 2026-06-01 --to 2026-06-30 --tenant acme
   daybook close weekly --date 2026-W24")]
 pub struct Close {
+    /// A report or ranking; by default, all of them
     report: Option<String>,
     /// Any date in the period, or its label
     #[arg(long)]
@@ -126,8 +127,9 @@ pub fn for_people(closed: &[Closed]) -> String {
     for one in &listed {
         let revision =
             if let Closed::Run { run, .. } = one { run.revision.to_string() } else { String::new() };
-        let outcome =
-            one.cause().map_or_else(|| one.outcome(), |cause| format!("{}: {cause}", one.outcome()));
+        // The error itself gives the cause of a single period.
+        let cause = one.cause().filter(|_| closed.len() > 1);
+        let outcome = cause.map_or_else(|| one.outcome(), |cause| format!("{}: {cause}", one.outcome()));
         table.row(one.names().into_iter().chain([revision, outcome]));
     }
     if closed.len() <= LINES_MAX {

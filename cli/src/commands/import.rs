@@ -95,9 +95,8 @@ async fn recipient(client: &Client, request: &ImportRequest) -> Result<Option<St
     if request.flags.tenant_column.is_some() {
         return Ok(client.tenant.clone());
     }
-    match client.tenant_name().await {
-        Ok(name) => Ok(Some(name.to_owned())),
-        Err(Failure::Refused(problem)) if problem.status == 403 => Ok(None),
+    match client.tenant_unless_keyed().await {
+        Ok(name) => Ok(name.map(str::to_owned)),
         Err(Failure::Usage(_)) if request.mapping.is_some() => Ok(None),
         Err(Failure::Usage(choices)) => Err(Failure::Usage(format!("{choices}; or name a --tenant-column"))),
         Err(failure) => Err(failure),

@@ -1,6 +1,6 @@
 use axum::http::Method;
 use clap::builder::PossibleValuesParser;
-use daybook_engine::access::{KeyInfo, NewKey, Role};
+use daybook_engine::access::{KeyId, KeyInfo, NewKey, Role};
 use daybook_web::api::tenants::TenantView;
 use serde_json::json;
 
@@ -43,7 +43,7 @@ enum Action {
     List,
     /// Revoke a key, at once
     Revoke {
-        /// As `daybook key list` shows it
+        /// As `daybook key list` shows it, or the key itself
         id: String,
     },
 }
@@ -68,6 +68,8 @@ impl Key {
             }
             Action::Revoke { id } => {
                 let session = options.open()?;
+                // A secret must not end up in an address, where logs would keep it.
+                let id = KeyId::of_key(&id).map_or(id, String::from);
                 let key = session.client.request(Method::DELETE, &["keys", &id]).json().await?;
                 session.print(&key, |key| table(std::slice::from_ref(key)))
             }

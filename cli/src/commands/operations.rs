@@ -34,7 +34,7 @@ impl Tick {
             let resumed = if tick.woken == 0 {
                 "Nothing was due".to_owned()
             } else {
-                format!("Took up {} due", count(tick.woken, "task"))
+                format!("Took up {}", count(tick.woken, "due task"))
             };
             format!(
                 "{resumed}; {}, {}.",

@@ -2,7 +2,7 @@ use daybook_engine::LiveFigures;
 use daybook_model::PeriodKind;
 use serde::Serialize;
 
-use crate::{failure::Result, figures, output::count, session::Session, table::instant};
+use crate::{failure::Result, figures, output::count, session::Session};
 
 /// Show live figures, which include every event received so far
 #[derive(clap::Args, Serialize)]
@@ -37,8 +37,11 @@ impl Query {
         let live: LiveFigures = session.client.get(&["query"]).query(&self).json().await?;
         session.print(&live, |live| {
             let table = figures::table(&live.columns, &live.rows, &live.totals);
-            let (start, end) = (instant(live.window.start), instant(live.window.end));
-            format!("Live figures\n{start} to {end}, {}\n\n{table}", count(live.events, "event"))
+            format!(
+                "Live figures\n{}, {}\n\n{table}",
+                figures::window(&live.window),
+                count(live.events, "event")
+            )
         })
     }
 }

@@ -19,6 +19,7 @@ Examples:
   daybook runs
   daybook runs sales --date 2026-06-11 --json")]
 pub struct Runs {
+    /// A report or ranking; by default, all of them
     report: Option<String>,
     /// Any date in the period, or its label
     #[arg(long)]

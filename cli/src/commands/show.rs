@@ -24,6 +24,7 @@ const ROWS_IN_ANSWER_MAX: usize = 2000;
 /// Which revision of which report.
 #[derive(clap::Args)]
 pub struct Edition {
+    /// A report or ranking, as `daybook reports` lists them
     pub report: String,
     /// Any date in the period, or its label
     #[arg(long)]
@@ -72,6 +73,7 @@ Examples:
 pub struct Show {
     #[command(flatten)]
     edition: Edition,
+    /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Style,
 }

@@ -3,7 +3,9 @@ use daybook_web::api::tenants::TenantView;
 use serde_json::json;
 
 use crate::{
-    failure::Result,
+    client::Place,
+    failure::{Failure, Result},
+    output,
     session::{Options, Session},
     table::{Table, cell},
 };
@@ -54,6 +56,13 @@ enum Action {
     },
     /// Undo `disable`; the periods that it missed are then made
     Enable { id: String },
+    /// Delete a tenant with all of its events, reports and keys, for good
+    Delete {
+        id: String,
+        /// Do not ask for confirmation
+        #[arg(long, short)]
+        yes: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -76,6 +85,7 @@ impl Tenant {
         let client = &session.client;
         let request = match self.action {
             Action::List => return list(&session).await,
+            Action::Delete { id, yes } => return delete(&session, &id, yes).await,
             Action::Create { id, timezone, group, starts: Starts { day_starts, week_starts } } => {
                 let tenant = json!({
                     "tenant": id, "timezone": timezone, "group": group,
@@ -95,6 +105,23 @@ impl Tenant {
         };
         session.print(&request.tenant(None).json().await?, |tenant| table(std::slice::from_ref(tenant)))
     }
+}
+
+async fn delete(session: &Session, id: &str, is_confirmed: bool) -> Result {
+    let client = &session.client;
+    client.get(&["tenants", id]).send().await?;
+    let warning = format!("This deletes every event, report and key of {id}, for good.");
+    if !is_confirmed && output::ask(&format!("{warning} Type its name to go on:"))?.as_deref() != Some(id) {
+        return Err(Failure::because(format!(
+            "not confirmed, so {id} was not deleted; --yes confirms it without a terminal"
+        )));
+    }
+    let deleted: TenantView =
+        client.request(Method::DELETE, &["tenants", id]).query(&[("confirm", id)]).json().await?;
+    if let Place::Folder(folder) = &client.place {
+        folder.engine.drain().await?;
+    }
+    session.print(&deleted, |deleted| format!("Deleted {}.", deleted.tenant))
 }
 
 async fn list(session: &Session) -> Result {

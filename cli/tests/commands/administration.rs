@@ -6,6 +6,7 @@ in_both_places![
     applying_again_changes_nothing,
     a_disabled_tenant_neither_generates_nor_downloads,
     keys_are_listed_without_secrets,
+    a_tenant_is_deleted_only_once_confirmed,
     the_demo_can_be_run_again,
 ];
 
@@ -43,9 +44,21 @@ fn keys_are_listed_without_secrets(desk: &Desk) {
     let listed = desk.out("key list");
     assert_has(&listed, &[id, "viewer", "acme", "accountant"]);
     assert!(!listed.contains(key));
-    assert!(desk.json(&format!("key revoke {id}"))["revoked_at"].is_string());
+    assert!(desk.json(&format!("key revoke {key}"))["revoked_at"].is_string());
     desk.refuses("key create --role viewer --report slaes", &["did you mean `sales`"]);
     desk.refuses("key create --role operator --tenant acme", &["no tenant"]);
+}
+
+fn a_tenant_is_deleted_only_once_confirmed(desk: &Desk) {
+    desk.with_sales().out("close --date 2025-06-11");
+    assert_has(&desk.out("audit"), &["apply", "+ metric orders"]);
+    desk.refuses("tenant delete acme", &["--yes"]);
+    desk.out("show sales --date 2025-06-11");
+    assert_eq!(desk.out("tenant delete acme --yes"), "Deleted acme.\n");
+    assert_eq!(desk.json("audit --operators")[0]["action"], "tenant.delete");
+    desk.out("apply");
+    desk.refuses("show sales --date 2025-06-11", &["2025-06-11"]);
+    assert_eq!(desk.json("import sales.csv")["added"], 5);
 }
 
 fn the_demo_can_be_run_again(desk: &Desk) {

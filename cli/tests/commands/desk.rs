@@ -66,13 +66,10 @@ impl Desk {
     }
 
     pub fn over_url() -> Self {
-        Self::serving("")
-    }
-
-    pub fn serving(options: &str) -> Self {
         let mut desk = Self::on_a_folder();
         let key = desk.out("key create --role operator --data served").trim().to_owned();
-        let mut serve = desk.command(&format!("serve --listen 127.0.0.1:0 --data served {options}"));
+        let mut serve = desk.command("serve --listen 127.0.0.1:0 --data served");
+        serve.stderr(fs::File::create(desk.path("server.log")).unwrap());
         let mut server =
             Server { process: serve.stdout(Stdio::piped()).spawn().unwrap(), url: String::new(), key };
         let greeting = BufReader::new(server.process.stdout.take().unwrap()).lines().next().unwrap().unwrap();

@@ -13,6 +13,7 @@ macro_rules! in_both_places {
 }
 
 mod administration;
+mod contract;
 mod desk;
 mod guide;
 mod ledger;

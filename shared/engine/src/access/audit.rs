@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::{AUDIT, Actor, partition};
 use crate::{
     Engine, ImportRequest, Kind, Result, Tenant,
-    records::{Record, Transaction},
+    records::{Race, Record, Transaction},
 };
 
 /// Longer details are cut, so that an entry always fits in an item.
@@ -44,6 +44,7 @@ impl Log {
 pub struct Deed {
     action: &'static str,
     details: Value,
+    once_for: Option<String>,
 }
 
 impl Deed {
@@ -51,10 +52,15 @@ impl Deed {
         let details = serde_json::json!(details);
         let text = details.to_string();
         if text.len() <= DETAILS_BYTES_MAX {
-            return Self { action, details };
+            return Self { action, details, once_for: None };
         }
         let start = &text[..text.floor_char_boundary(DETAILS_BYTES_MAX)];
-        Self { action, details: serde_json::json!({ "cut_short": start }) }
+        Self { action, details: serde_json::json!({ "cut_short": start }), once_for: None }
+    }
+
+    /// For work that is done once for each key: a repeat changes nothing, and so is not logged.
+    pub fn once_for(self, key: Option<&str>) -> Self {
+        Self { once_for: key.map(|key| format!("{}/{key}", self.action)), ..self }
     }
 }
 
@@ -90,6 +96,19 @@ impl Record for Logged {
     }
 }
 
+/// Marks a key whose deed has its entry.
+#[derive(Serialize, Deserialize)]
+struct LoggedKey {
+    log: Log,
+    key: String,
+}
+
+impl Record for LoggedKey {
+    fn key(&self) -> Key {
+        Key::new(format!("{}-keys", self.log.partition()), &self.key)
+    }
+}
+
 impl Engine {
     /// Logs a deed in the transaction that does it.
     pub(crate) fn audit_in(&self, transaction: &mut Transaction, log: Log, by: &Actor, deed: Deed) {
@@ -110,19 +129,34 @@ impl Engine {
         deed: Deed,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
+        let mark = deed.once_for.clone().map(|key| LoggedKey { log: log.clone(), key });
         let mut logged = self.logged(log, by, deed, Outcome::Unknown);
         self.keep(&logged).await?;
         let result = work.await;
         logged.entry.outcome = Outcome::Done;
         let settled = match &result {
-            Ok(_) => self.keep(&logged).await,
+            Ok(_) => self.keep_unless_marked(&logged, mark).await,
             Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Damaged) => Ok(()),
-            Err(_) => self.storage.table.delete(&[logged.key()]).await.map_err(Into::into),
+            Err(_) => self.take_back(&logged).await,
         };
         if let Err(error) = settled {
             tracing::warn!(%error, "could not settle an entry of the audit log");
         }
         result
+    }
+
+    async fn keep_unless_marked(&self, logged: &Logged, mark: Option<LoggedKey>) -> Result<()> {
+        let mut transaction = self.transaction();
+        mark.iter().for_each(|mark| transaction.put(mark, None));
+        transaction.put_if(logged, Condition::Always);
+        match self.commit(transaction).await? {
+            Race::Won => Ok(()),
+            Race::Lost => self.take_back(logged).await,
+        }
+    }
+
+    async fn take_back(&self, logged: &Logged) -> Result<()> {
+        Ok(self.storage.table.delete(&[logged.key()]).await?)
     }
 
     /// An import that replaces withdraws events, as a void does. Any other only adds to the list of imports.

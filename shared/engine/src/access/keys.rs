@@ -33,6 +33,11 @@ impl KeyId {
         self.tenant.as_ref()
     }
 
+    /// The id within a whole key.
+    pub fn of_key(key: &str) -> Option<Self> {
+        Self::parse(key.strip_prefix(PREFIX)?.split_once('_')?.0)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (tenant, number) = text.split_once('-')?;
         let tenant = if tenant == OPERATOR { None } else { Some(TenantId::parse(tenant)?) };
@@ -244,7 +249,7 @@ impl Engine {
 
     /// Who holds this key, if it is in force. Nothing is cached, so revoking takes effect at once.
     pub async fn authenticate(&self, key: &str) -> Result<Option<Caller>> {
-        let Some(id) = key.strip_prefix(PREFIX).and_then(|rest| KeyId::parse(rest.split_once('_')?.0)) else {
+        let Some(id) = KeyId::of_key(key) else {
             return Ok(None);
         };
         let tenant = async {

@@ -19,6 +19,7 @@ use crate::{
 const PARTITIONS: &[&str] = &[
     "artifacts",
     "audit",
+    "audit-keys",
     "backfills",
     "cleaning",
     "controls",

@@ -44,6 +44,9 @@ async fn send_events(
 ) -> Result<(StatusCode, Json<Receipt>)> {
     let Call { engine, tenant, idempotency_key, .. } = call;
     let body = with_cloud_event_headers(request.into_parts().0.headers, body)?;
+    if body.is_empty() {
+        return Err(Problem::malformed("the body is empty; send one event, an array or JSON Lines"));
+    }
     let key =
         idempotency_key.map(|key| IdempotencyKey { key, request_digest: hex::encode(Sha256::digest(&body)) });
     let recipient = Recipient::new(tenant.calendar.clone(), engine.catalogue(&tenant).await?);

@@ -1,7 +1,10 @@
 //! Asking for runs, and following them.
 
 use axum::http::StatusCode;
-use daybook_engine::{CloseRequest, Closing, Kind, RerunRequest, RunFilter, RunId, RunView, Status, Tick};
+use daybook_engine::{
+    CloseRequest, Closing, Kind, RerunRequest, RunFilter, RunId, RunView, Status, Tick,
+    access::{Deed, Log},
+};
 use daybook_model::quoted;
 use daybook_storage::Page;
 use jiff::{SignedDuration, Timestamp};
@@ -74,7 +77,8 @@ async fn rerun_report(
     let key = call.idempotency_key.as_deref();
     let details = json!({ "report": report, "period": period, "request": request, "key": key });
     let rerun = call.engine.rerun(&call.tenant, report, period, &request, key, &call.caller.actor);
-    Ok((StatusCode::ACCEPTED, Json(call.audited("rerun", &details, rerun).await?)))
+    let (log, deed) = (Log::of(Some(&call.tenant.id)), Deed::new("rerun", &details).once_for(key));
+    Ok((StatusCode::ACCEPTED, Json(call.engine.audited(log, &call.caller.actor, deed, rerun).await?)))
 }
 
 /// Ask for a period that is due and missing

@@ -7,11 +7,11 @@ use daybook_model::{Convention, Zone, parse_clock_time};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    extract::{AnyTenant, Call, Json, List, Paging, Path, Reason, Reasoned},
-    problem::Result,
+    extract::{AnyTenant, Call, Json, List, Paging, Path, Query, Reason, Reasoned},
+    problem::{Problem, Result},
     route::{Route, route},
 };
 
@@ -23,6 +23,7 @@ pub(super) fn routes() -> Vec<Route> {
         route!(change_calendar, Operate),
         route!(disable_tenant, Operate),
         route!(enable_tenant, Operate),
+        route!(delete_tenant, Operate),
     ]
 }
 
@@ -169,4 +170,31 @@ async fn disable_tenant(
 async fn enable_tenant(call: Call<AnyTenant>, Path(name): Path<String>) -> Result<Json<TenantView>> {
     let call = call.on_tenant(&name).await?;
     Ok(Json(call.audited("tenant.enable", &json!({}), call.engine.enable_tenant(&name)).await?.into()))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Confirmation {
+    /// The tenant's name, again.
+    confirm: String,
+}
+
+/// Delete a tenant
+///
+/// Its events, reports, keys and audit log go for good. Its name is free at once.
+#[utoipa::path(delete, path = "/api/tenants/{tenant}", tag = "tenants",
+    params(("tenant" = String, Path), Confirmation),
+    responses((status = OK, description = "The tenant as it was.", body = TenantView)))]
+async fn delete_tenant(
+    call: Call<AnyTenant>,
+    Path(name): Path<String>,
+    Query(Confirmation { confirm }): Query<Confirmation>,
+) -> Result<Json<TenantView>> {
+    let Call { engine, caller, tenant, .. } = call.on_tenant(&name).await?;
+    if confirm != name {
+        return Err(Problem::invalid("confirm: this is not the tenant's name, so nothing was deleted"));
+    }
+    let deed = Deed::new("tenant.delete", &json!({ "tenant": name }));
+    engine.audited(Log::Operators, &caller.actor, deed, engine.delete_tenant(&name)).await?;
+    Ok(Json(tenant.into()))
 }

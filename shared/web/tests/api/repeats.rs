@@ -59,4 +59,5 @@ async fn a_rerun_with_a_repeated_key_makes_one_revision() {
     let (target, request) = ("POST /api/reports/sales/2026-06-11/reruns", json!({ "reason": "audit" }));
     let answers = join_all((0..3).map(|_| keyed(&world, &admin, target, &request))).await;
     assert!(answers.iter().all(|answer| answer.status == 202 && answer.body["revision"] == 2));
+    assert_eq!(world.get(&admin, "/api/audit").await.each("action"), json!(["rerun", "key.create", "apply"]));
 }

@@ -78,4 +78,5 @@ pub const ROUTES: &[(&str, Least, &str, u16)] = &[
     ("PATCH /api/tenants/{tenant}", Operator, r#"{"timezone": "Asia/Tokyo"}"#, 200),
     ("POST /api/tenants/{tenant}/disable", Operator, REASON, 200),
     ("POST /api/tenants/{tenant}/enable", Operator, "", 200),
+    ("DELETE /api/tenants/{tenant}?confirm=acme", Operator, "", 200),
 ];
