@@ -26,11 +26,17 @@ Parameters:
     Default: 3008
     MinValue: 2048
     MaxValue: 10240
-  PostingConcurrency: {Type: Number, Default: 50, MinValue: 2, MaxValue: 1000}
-  TodayConcurrency: {Type: Number, Default: 200, MinValue: 2, MaxValue: 1000}
-  HistoryConcurrency: {Type: Number, Default: 20, MinValue: 2, MaxValue: 1000}
-  RunsConcurrency: {Type: Number, Default: 100, MinValue: 2, MaxValue: 1000}
-  NoticesConcurrency: {Type: Number, Default: 10, MinValue: 2, MaxValue: 1000}
+  Capacity:
+    Description: How many functions may work on each queue at once.
+    Type: String
+    Default: standard
+    AllowedValues: [small, standard, large]
+
+Mappings:
+  Concurrency:
+    small: {Posting: 2, Today: 2, History: 2, Runs: 2, Notices: 2}
+    standard: {Posting: 50, Today: 200, History: 20, Runs: 100, Notices: 10}
+    large: {Posting: 500, Today: 1000, History: 200, Runs: 1000, Notices: 100}
 
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
@@ -219,7 +225,7 @@ Resources:
             Queue: !GetAtt PostingQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !Ref PostingConcurrency}
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Concurrency, !Ref Capacity, Posting]}
 
   Shard:
     Type: AWS::Serverless::Function
@@ -235,14 +241,14 @@ Resources:
             Queue: !GetAtt TodayQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !Ref TodayConcurrency}
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Concurrency, !Ref Capacity, Today]}
         History:
           Type: SQS
           Properties:
             Queue: !GetAtt HistoryQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !Ref HistoryConcurrency}
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Concurrency, !Ref Capacity, History]}
 
   Aggregator:
     Type: AWS::Serverless::Function
@@ -258,7 +264,7 @@ Resources:
             Queue: !GetAtt RunsQueue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !Ref RunsConcurrency}
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Concurrency, !Ref Capacity, Runs]}
 
   Notifier:
     Type: AWS::Serverless::Function
@@ -274,7 +280,7 @@ Resources:
             Queue: !GetAtt NoticesQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !Ref NoticesConcurrency}
+            ScalingConfig: {MaximumConcurrency: !FindInMap [Concurrency, !Ref Capacity, Notices]}
 
   Api:
     Type: AWS::Serverless::Function
@@ -364,8 +370,9 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
+          # AWS authorises a batch as SendMessage, and ministack by its own name.
           - Effect: Allow
-            Action: sqs:SendMessage
+            Action: [sqs:SendMessage, sqs:SendMessageBatch]
             Resource:
               - !GetAtt PostingQueue.Arn
               - !GetAtt TodayQueue.Arn
@@ -453,7 +460,7 @@ Resources:
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: [!GetAtt TodayQueue.Arn, !GetAtt HistoryQueue.Arn]
               - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/t/*/staged/*"}
-              - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt RunsQueue.Arn}
+              - {Effect: Allow, Action: [sqs:SendMessage, sqs:SendMessageBatch], Resource: !GetAtt RunsQueue.Arn}
 
   AggregatorRole:
     Type: AWS::IAM::Role

@@ -39,6 +39,14 @@ python_tools() {
     tools=$environment/bin
 }
 
+# use_programs NAME...: puts these programs of the last `python_tools` ahead of the machine's own.
+use_programs() {
+    local name
+    mkdir -p "$scratch/bin"
+    for name; do ln -sf "$tools/$name" "$scratch/bin/$name"; done
+    export PATH=$scratch/bin:$PATH
+}
+
 # debian_packages PACKAGE...: call it only when the program that they provide is missing.
 debian_packages() {
     command -v apt-get >/dev/null || fail "the tests need $*; install it and run them again"

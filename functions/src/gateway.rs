@@ -11,10 +11,7 @@ use axum::{
 use daybook_web::Problem;
 use lambda_http::{Body, Request, tower::ServiceExt};
 
-use crate::Deadline;
-
-/// Lambda's 6 MiB, less base64 and the headers.
-const REPLY_BYTES_MAX: usize = 4_600_000;
+use crate::{Deadline, Error};
 
 /// Always sent as bytes. As text, `lambda_http` would drop a CSV file's byte order mark, and so
 /// break its checksum.
@@ -26,31 +23,20 @@ impl lambda_http::IntoResponse for Reply {
     }
 }
 
-/// Where the gateway would give a bare 500 or 503, this says what to do.
-pub async fn answer(router: Router, request: Request, deadline: Deadline) -> Reply {
-    let problem = match tokio::time::timeout(deadline.patience, router.oneshot(request)).await {
-        Ok(Ok(response)) => match collect(response).await {
-            Some(reply) => return reply,
-            None => Problem::new(
-                StatusCode::UNPROCESSABLE_ENTITY,
-                format!(
-                    "the answer is over Lambda's limit of {REPLY_BYTES_MAX} bytes; ask for fewer rows, or download it"
-                ),
-            ),
-        },
-        Err(_elapsed) => Problem::new(
-            StatusCode::GATEWAY_TIMEOUT,
-            "the request outlasted API Gateway's 30 seconds, and may have taken effect; ask for less at once",
-        ),
+pub async fn answer(router: Router, request: Request, deadline: Deadline) -> Result<Reply, Error> {
+    let response = match tokio::time::timeout(deadline.patience, router.oneshot(request)).await {
+        Ok(Ok(response)) => response,
+        // The gateway itself would give a bare 503.
+        Err(_elapsed) => {
+            tracing::error!("a request ran out of time");
+            let detail = "the request outlasted API Gateway's limit of 30 seconds, and may have taken effect";
+            Problem::new(StatusCode::GATEWAY_TIMEOUT, detail).into_response()
+        }
     };
-    tracing::warn!(detail = problem.detail, "a request met a limit of AWS");
-    collect(problem.into_response()).await.unwrap_or_else(|| unreachable!("a problem is small and in memory"))
-}
-
-async fn collect(response: Response) -> Option<Reply> {
     let (parts, body) = response.into_parts();
-    let bytes = to_bytes(body, REPLY_BYTES_MAX).await.ok()?;
-    Some(Reply(Response::from_parts(
+    // The router limits its own answers.
+    let bytes = to_bytes(body, usize::MAX).await?;
+    Ok(Reply(Response::from_parts(
         parts,
         if bytes.is_empty() { Body::Empty } else { Body::Binary(bytes.into()) },
     )))
@@ -67,7 +53,7 @@ mod tests {
 
     async fn ask(handler: MethodRouter) -> Response<Body> {
         let deadline = Deadline { for_steps: Timestamp::MAX, patience: Duration::from_millis(1) };
-        let reply = answer(Router::new().route("/", handler), Request::default(), deadline).await;
+        let reply = answer(Router::new().route("/", handler), Request::default(), deadline).await.unwrap();
         lambda_http::IntoResponse::into_response(reply).await
     }
 
@@ -77,12 +63,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_answer_too_large_or_too_slow_is_explained() {
-        assert_eq!(ask(get(async || vec![0; REPLY_BYTES_MAX])).await.status(), StatusCode::OK);
-        assert_eq!(
-            ask(get(async || vec![0; REPLY_BYTES_MAX + 1])).await.status(),
-            StatusCode::UNPROCESSABLE_ENTITY
-        );
+    async fn an_answer_that_is_too_slow_is_explained() {
         assert_eq!(ask(get(std::future::pending::<()>)).await.status(), StatusCode::GATEWAY_TIMEOUT);
     }
 }

@@ -2,7 +2,7 @@
 # Stands in for AWS, and enforces IAM policies.
 
 python_tools aws
-export PATH=$PATH:$tools
+use_programs aws cfn-lint
 port=$(free_port)
 use_emulator "$port"
 start ministack env AUTH=true BIND_HOST=127.0.0.1 GATEWAY_PORT="$port" MINISTACK_HOST=127.0.0.1 \

@@ -15,7 +15,7 @@ async fn main() -> Result<(), Error> {
     lambda_http::run(service_fn(|request: Request| async move {
         let deadline = Deadline::of(&request.lambda_context(), engine.now())?;
         let span = tracing::info_span!("request", method = %request.method(), path = request.uri().path(), tenant = field::Empty);
-        Ok::<_, Error>(gateway::answer(router.clone(), request, deadline).instrument(span).await)
+        gateway::answer(router.clone(), request, deadline).instrument(span).await
     }))
     .await
 }

@@ -1,0 +1,5 @@
+//! The production template and the real functions, on the emulator that `tests/run` starts.
+
+mod deployment;
+mod journey;
+mod template;
