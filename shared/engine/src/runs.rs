@@ -42,7 +42,7 @@ pub(crate) use {
     aggregate::completeness_of,
     close::window_of_dates,
     look::has_changed,
-    plan::divide,
+    plan::{Plan, divide},
     publication::Publication,
     record::{Inputs, Outcome, Run, Stage, Standing, Watch},
 };

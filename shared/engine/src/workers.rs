@@ -4,18 +4,21 @@ mod pool;
 
 use std::{
     pin::pin,
-    sync::atomic::{AtomicU8, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering},
+    },
     time::Duration,
 };
 
 use daybook_storage::Lane;
 use futures_util::future::select;
 use jiff::SignedDuration;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Mutex, Notify, Semaphore};
 
 use crate::{
     Engine, Host, Kind, Result, RunId, RunView, Tick,
-    runs::{Run, Stage},
+    runs::{Plan, Run, Stage},
     scanning::ROOM_OF_A_LARGE_STEP,
     tick::messages_of,
 };
@@ -35,6 +38,8 @@ const PASSES_MAX: u32 = 200_000;
 /// What the engines of one process share. None of it is needed for correctness.
 pub(crate) struct Local {
     pub(crate) room: Semaphore,
+    /// The large plan that was read last, by its key, since each of its many shards needs it.
+    pub(crate) last_plan: Mutex<Option<(String, Arc<Plan>)>>,
     /// One bit for each lane that has been sent to since a pool last asked.
     lanes_sent_to: AtomicU8,
     sent: Notify,
@@ -43,7 +48,7 @@ pub(crate) struct Local {
 impl Local {
     pub(crate) fn new(host: &Host) -> Self {
         let room = Semaphore::new(host.processor_count().max(2) * ROOM_OF_A_LARGE_STEP as usize);
-        Self { room, lanes_sent_to: AtomicU8::new(0), sent: Notify::new() }
+        Self { room, last_plan: Mutex::default(), lanes_sent_to: AtomicU8::new(0), sent: Notify::new() }
     }
 
     pub(crate) fn note_message_in(&self, lane: Lane) {

@@ -22,7 +22,7 @@ pub(super) struct History {
 }
 
 pub(super) enum Decision {
-    Leave(Option<Run>),
+    Leave(Option<Box<Run>>),
     /// Plan the latest run, which has been waiting for data.
     Resume,
     Create,
@@ -130,7 +130,7 @@ impl Engine {
             },
             _ => (self.is_outdated(books, order, history, latest, definition).await?, latest),
         };
-        Ok(if is_needed { Decision::Create } else { Decision::Leave(Some(serving.clone())) })
+        Ok(if is_needed { Decision::Create } else { Decision::Leave(Some(Box::new(serving.clone()))) })
     }
 
     async fn is_outdated(

@@ -34,7 +34,7 @@ pub(super) struct Shard {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum PlanPlace {
-    Inline(Plan),
+    Inline(Arc<Plan>),
     Object(File),
 }
 
@@ -183,21 +183,34 @@ impl Engine {
     async fn place(&self, run: &Run, plan: &Plan) -> Result<PlanPlace> {
         let bytes = encoding::to_bytes(plan);
         if bytes.len() <= INLINE_BYTES_MAX {
-            return Ok(PlanPlace::Inline(plan.clone()));
+            return Ok(PlanPlace::Inline(Arc::new(plan.clone())));
         }
         Ok(PlanPlace::Object(self.store_file(&run.id.prefix_in("plans"), "json", bytes).await?))
     }
 
     /// The keys of the results that a run takes from earlier ones.
     pub(crate) async fn reused_keys(&self, run: &Run) -> Result<Vec<String>> {
-        Ok(self.plan_of(run).await?.shards.into_iter().filter_map(|shard| Some(shard.reused?.key)).collect())
+        Ok(self
+            .plan_of(run)
+            .await?
+            .shards
+            .iter()
+            .filter_map(|shard| Some(shard.reused.as_ref()?.key.clone()))
+            .collect())
     }
 
-    pub(crate) async fn plan_of(&self, run: &Run) -> Result<Plan> {
-        match &run.inputs()?.plan {
-            PlanPlace::Inline(plan) => Ok(plan.clone()),
-            PlanPlace::Object(file) => encoding::from_bytes(&file.key, &self.fetch_file(file).await?),
+    pub(crate) async fn plan_of(&self, run: &Run) -> Result<Arc<Plan>> {
+        let file = match &run.inputs()?.plan {
+            PlanPlace::Inline(plan) => return Ok(plan.clone()),
+            PlanPlace::Object(file) => file,
+        };
+        let last = self.local.last_plan.lock().await.clone();
+        if let Some((_, plan)) = last.filter(|(key, _)| *key == file.key) {
+            return Ok(plan);
         }
+        let plan: Arc<Plan> = encoding::from_bytes(&file.key, &self.fetch_file(file).await?)?;
+        *self.local.last_plan.lock().await = Some((file.key.clone(), plan.clone()));
+        Ok(plan)
     }
 }
 

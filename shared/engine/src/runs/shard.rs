@@ -1,6 +1,6 @@
 //! Computing one shard, and keeping track of which shards have a result.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use daybook_compute::kernel::Summary;
 use daybook_storage::{Creation, Key};
@@ -105,7 +105,7 @@ impl Record for ShardState {
 
 /// A plan, with the state of each shard that a worker has touched.
 pub(super) struct Progress {
-    pub(super) plan: Plan,
+    pub(super) plan: Arc<Plan>,
     pub(super) states: BTreeMap<u32, Stored<ShardState>>,
 }
 
@@ -145,7 +145,7 @@ impl Engine {
         self.progress_on(run, self.plan_of(run).await?).await
     }
 
-    async fn progress_on(&self, run: &Run, plan: Plan) -> Result<Progress> {
+    async fn progress_on(&self, run: &Run, plan: Arc<Plan>) -> Result<Progress> {
         let prefix = run.id.key_of_part("shards", "");
         let states = self.read_all::<ShardState>(&prefix.partition, &prefix.sort).await?;
         Ok(Progress { plan, states: states.into_iter().map(|state| (state.shard, state)).collect() })
@@ -270,7 +270,7 @@ impl Engine {
     }
 
     /// Each worker looks after it has written, so whichever writes last sees them all.
-    async fn wake_aggregator_if_complete(&self, run: &Run, plan: Plan, finished: u32) -> Result<()> {
+    async fn wake_aggregator_if_complete(&self, run: &Run, plan: Arc<Plan>, finished: u32) -> Result<()> {
         // Shards finish roughly in order, so one read spares most workers the whole list.
         let last = plan.fresh_shards().next_back();
         if let Some(last) = last.filter(|last| *last != finished) {

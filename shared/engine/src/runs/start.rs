@@ -98,7 +98,9 @@ impl Engine {
         }
         let definition = self.definition_for(books, order, history).await?;
         let (mut run, is_new) = match (self.decide(books, order, history, &definition).await?, history) {
-            (Decision::Leave(run), _) => return Ok(Some(Started { run, is_new: false })),
+            (Decision::Leave(run), _) => {
+                return Ok(Some(Started { run: run.map(|run| *run), is_new: false }));
+            }
             (Decision::Resume, Some(history)) => (history.latest.record.clone(), false),
             _ => (self.draft(&books.tenant, order, history, &definition)?, true),
         };

@@ -101,11 +101,21 @@ async fn a_ranking_has_the_same_digest_from_one_shard_or_sixteen() {
 
 #[tokio::test]
 async fn a_run_of_500_shards_publishes() {
-    let world = World::with("", tiny_shards()).await;
-    world.send(&sales(500)).await;
-    let run = world.close(DAY).await;
+    let world =
+        World::with("[reports.yearly]\nperiod = \"year\"\nmetrics = [\"buyers\"]", tiny_shards()).await;
+    let hour = |number: i64| at("2025-01-01T00:00Z") + SignedDuration::from_hours(number * 12);
+    let events: Vec<_> =
+        (0..500).map(|number| Sent { time: hour(number), ..sale(&number.to_string(), 1) }).collect();
+    for half_days in [0, 1] {
+        let events: Vec<_> = events.iter().skip(half_days).step_by(2).cloned().collect();
+        world.engine.accept(&*world.acme().await, batch(&events), None).await.unwrap();
+        world.engine.post(&*world.acme().await).await.unwrap();
+    }
+    let run = world.ask_to_close(Some("yearly"), "2025", None).await.unwrap().remove(0).run.unwrap();
+    let run = world.finish(&run).await;
     assert_eq!((run.state, run.shards.expected, run.shards.done), (RunState::Published, 500, 500));
-    assert_eq!(total(&world.report(DAY).await.unwrap(), "buyers"), "500");
+    let yearly = Edition { report: "yearly", ..edition("2025", None) };
+    assert_eq!(total(&world.engine.report(&*world.acme().await, yearly).await.unwrap(), "buyers"), "500");
 }
 
 #[tokio::test]
