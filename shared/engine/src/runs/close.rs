@@ -35,7 +35,7 @@ pub struct Closing {
     pub report: String,
     pub period: Period,
     pub run: Option<RunId>,
-    /// False if that run was under way already, or had published and is up to date.
+    /// Whether that run is now under way. One that had published and is up to date is not.
     pub started: bool,
     pub refusal: Option<String>,
 }
@@ -147,7 +147,10 @@ impl Closing {
     /// One tenant's trouble is a refusal that stops no other, but failing storage stops them all.
     fn of(tenant: &Tenant, order: &Order, started: Result<Started>) -> Result<Self> {
         let (run, started, refusal) = match started {
-            Ok(Started { run, is_new }) => (run.map(|run| run.id), is_new, None),
+            Ok(Started { run }) => {
+                let is_underway = run.as_ref().is_some_and(|run| run.is_underway());
+                (run.map(|run| run.id), is_underway, None)
+            }
             Err(error @ Error { kind: Kind::Unavailable, .. }) => return Err(error),
             Err(error) => (None, false, Some(error.message)),
         };

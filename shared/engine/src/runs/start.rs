@@ -40,7 +40,6 @@ pub(super) struct Order {
 /// The run that serves an order. There is none only where new facts touch no report.
 pub(super) struct Started {
     pub(super) run: Option<Run>,
-    pub(super) is_new: bool,
 }
 
 impl Order {
@@ -91,18 +90,18 @@ impl Engine {
         let history = self.history(books, order).await?;
         let history = history.as_ref();
         if let Some(run) = self.run_of_receipt(order).await? {
-            return Ok(Some(Started { run: Some(run), is_new: false }));
+            return Ok(Some(Started { run: Some(run) }));
         }
         if history.is_some_and(|history| history.publication.watermark > books.ledger.version()) {
             return Ok(None);
         }
         let definition = self.definition_for(books, order, history).await?;
-        let (mut run, is_new) = match (self.decide(books, order, history, &definition).await?, history) {
+        let mut run = match (self.decide(books, order, history, &definition).await?, history) {
             (Decision::Leave(run), _) => {
-                return Ok(Some(Started { run: run.map(|run| *run), is_new: false }));
+                return Ok(Some(Started { run: run.map(|run| *run) }));
             }
-            (Decision::Resume, Some(history)) => (history.latest.record.clone(), false),
-            _ => (self.draft(&books.tenant, order, history, &definition)?, true),
+            (Decision::Resume, Some(history)) => history.latest.record.clone(),
+            _ => self.draft(&books.tenant, order, history, &definition)?,
         };
         let mut shards = Vec::new();
         match why_unready(&books.ledger, &definition, &order.period, run.window.end) {
@@ -110,18 +109,17 @@ impl Engine {
                 return Err(Kind::Conflict.because(why));
             }
             Some(why) if run.note.as_ref() == Some(&why) => {
-                return Ok(Some(Started { run: Some(run), is_new }));
+                return Ok(Some(Started { run: Some(run) }));
             }
             Some(why) => run.note = Some(why),
             None => shards = self.fix_inputs(books, &mut run, &definition, history).await?,
         }
-        let is_new = is_new || run.is_underway();
         let transaction = self.starting(books, order, &run, &definition, history).await?;
         if self.commit(transaction).await? == Race::Lost {
             return Ok(None);
         }
         self.wake(&run.shard_messages(shards, Call::First), Duration::ZERO).await;
-        Ok(Some(Started { run: Some(run), is_new }))
+        Ok(Some(Started { run: Some(run) }))
     }
 
     fn draft(

@@ -172,6 +172,8 @@ async fn an_event_posted_between_planning_and_publication_is_left_out_and_a_revi
 async fn an_event_whose_look_came_before_the_run_was_stored_still_gives_a_revision() {
     let world = World::new("").await;
     world.close("2026-06-10").await;
+    // Clean-up is due, and its fence would make the planner read the ledger again.
+    world.pass_minutes(2).await;
     world.send(&[sale("a", 100)]).await;
     let books = world.engine.open_books(world.acme().await).await.unwrap();
     world.post(&[sale("late", 5), sale_on("2026-06-10", "eve", 1)]).await;

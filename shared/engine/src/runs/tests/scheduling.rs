@@ -97,6 +97,7 @@ async fn a_change_of_zone_leaves_no_gap_and_no_overlap() {
 #[tokio::test]
 async fn after_three_days_down_each_missed_report_is_made_for_its_own_date_the_most_urgent_first() {
     let world = World::new("").await;
+    world.pass_minutes(55).await;
     world.set("2026-06-14T03:00+08:00");
     let days = ["2026-06-11", "2026-06-12", "2026-06-13"];
     world.post(&days.map(|day| sale_on(day, day, &day[8..]))).await;
