@@ -98,7 +98,7 @@ async fn tell_owners(call: &Call<AnyTenant>, changes: &[DefinitionChange]) -> Re
         };
         call.engine.audit(log, &call.caller.actor, Deed::new(APPLY, &json!({ "changes": changes }))).await
     };
-    let entries: Vec<_> = shares.into_iter().map(|share| tell(share)).collect();
+    let entries: Vec<_> = shares.into_iter().map(tell).collect();
     Ok(stream::iter(entries).buffer_unordered(ENTRIES_AT_ONCE).try_collect().await?)
 }
 
