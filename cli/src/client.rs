@@ -163,6 +163,11 @@ impl Request<'_> {
         decode(&self.send().await?)
     }
 
+    /// The items of a list that has no pages.
+    pub async fn whole_list<T: DeserializeOwned>(self) -> Result<Vec<T>> {
+        Ok(self.json::<List<T>>().await?.items)
+    }
+
     /// A list's items, from as many pages as it takes.
     pub async fn items<T: DeserializeOwned>(self, items_max: usize) -> Result<Vec<T>> {
         let page_items =

@@ -18,6 +18,7 @@ mod query;
 mod runs;
 mod serve;
 mod show;
+mod stats;
 mod tenant;
 mod void;
 
@@ -41,6 +42,7 @@ pub enum Command {
     Restore(void::Restore),
     Seal(void::Seal),
     Query(query::Query),
+    Stats(stats::Stats),
     Close(close::Close),
     Show(show::Show),
     Download(show::Download),
@@ -81,6 +83,7 @@ impl Command {
             Self::Restore(command) => command.run(&options.open()?).await,
             Self::Seal(command) => command.run(&options.open()?).await,
             Self::Query(command) => command.run(&options.open()?).await,
+            Self::Stats(command) => command.run(&options.open()?).await,
             Self::Close(command) => command.run(&options.open()?).await,
             Self::Show(command) => command.run(&options.open()?).await,
             Self::Download(command) => command.run(&options.open()?).await,

@@ -20,3 +20,4 @@ mod ledger;
 mod manners;
 mod reports;
 mod schedule;
+mod statistics;

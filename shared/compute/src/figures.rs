@@ -139,6 +139,14 @@ impl Figures {
         }
         self.rows = described;
     }
+
+    /// Gives each target the name and avatar that it has in another ranking's rows.
+    pub fn describe_targets_as(&mut self, rows: &Table) {
+        let rows: BTreeMap<_, _> = rows.iter().map(|row| (row.get(TARGET_ID), row)).collect();
+        self.describe_targets(|id| {
+            [TARGET_NAME, TARGET_AVATAR].map(|key| Some(rows.get(&Some(id))?.get(key)?.to_owned())).into()
+        });
+    }
 }
 
 struct Hashing(Sha256);

@@ -13,6 +13,7 @@ mod numbering;
 mod numbers;
 mod partial;
 mod question;
+mod rollup;
 mod rows;
 mod scan;
 mod selection;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 pub use merge::Merge;
 pub use partial::{Partial, Summary};
 pub use question::Question;
+pub use rollup::Rollup;
 pub use scan::Scan;
 pub use slice::{Counted, Slice};
 

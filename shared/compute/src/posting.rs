@@ -13,7 +13,7 @@ mod suspects;
 
 pub use claim::{Claim, Mark, Place, Position, Scope, claims};
 pub use hashed::{HashRange, Hashed, Partitioned, sorted};
-pub use index::{IndexDamaged, IndexEntry, IndexRun, index_entries};
+pub use index::{IndexDamaged, IndexEntry, IndexRun, batches_named, index_entries};
 pub use rewrite::{Fates, Rewritten, busy_spans, number_equal_rows};
 pub use settle::{Clash, Fate, Rules, Settlement, Tally, settle};
 pub use stamp::{Origin, Stamp};

@@ -14,6 +14,10 @@ impl Texts {
         self.ends.len()
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.joined.capacity() + self.ends.capacity() * size_of::<usize>()
+    }
+
     #[inline]
     pub fn get(&self, place: usize) -> &str {
         let start = place.checked_sub(1).map_or(0, |before| self.ends[before]);

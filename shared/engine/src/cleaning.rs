@@ -139,6 +139,7 @@ impl Engine {
         let garbage: Vec<String> = unreferred.filter(is_unwanted).collect();
         self.storage.table.delete(&referred.spent_items).await?;
         self.storage.objects.delete(&garbage).await?;
+        self.sweep_rollups(&tenant.id).await?;
 
         let version = fenced.head.version;
         let rest = if version == was.version && garbage.is_empty() { LONG_REST } else { REST };

@@ -8,6 +8,7 @@
 
 mod apply;
 mod changes;
+mod edit;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 
 pub use apply::{ApplyOptions, Scope};
 pub use changes::{Applied, DefinitionAction, DefinitionChange};
+pub(crate) use edit::Edit;
 use version::{CatalogueVersion, Owner};
 
 use crate::{Engine, Kind, Result, Tenant};

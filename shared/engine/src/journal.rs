@@ -26,9 +26,11 @@ use sha2::{Digest, Sha256};
 
 use entry::{Body, Entry, PARTITIONS, Rows};
 pub use marks::EventName;
+use post::CLOCK_SKEW_MAX;
 
 use crate::{
     Engine, Kind, Message, Result, Tenant,
+    ledger::{Earliest, earliest_before},
     records::{Race, Record, Transaction},
 };
 
@@ -108,12 +110,13 @@ impl Engine {
             receipt: receipt.clone(),
         });
 
+        let late = self.late_events(tenant, &events);
         let body = self.body_of(&tenant.id, origin, events).await?;
         let mut attempts = self.host.attempts("accepting a batch");
         loop {
             let mut transaction = self.transaction();
             keyed.iter().for_each(|keyed| transaction.put(keyed, None));
-            if self.append(&tenant.id, origin, &body, transaction).await? == Race::Won {
+            if self.append(&tenant.id, origin, &body, &late, transaction).await? == Race::Won {
                 return Ok(receipt);
             }
             if let Some(keyed) = &keyed
@@ -127,6 +130,12 @@ impl Engine {
             }
             attempts.lost().await?;
         }
+    }
+
+    /// Those that a purge has shut out, or may be about to: no horizon lies past the start of today.
+    fn late_events(&self, tenant: &Tenant, events: &Batch) -> Earliest {
+        let today = tenant.calendar.day_start(tenant.calendar.day_of(self.now() + CLOCK_SKEW_MAX));
+        earliest_before(events, today.max(tenant.horizons.end()))
     }
 
     /// Later than `floor` and than any other from this process, even if the clock steps back.
@@ -154,10 +163,17 @@ impl Engine {
         tenant: &TenantId,
         origin: Origin,
         body: &Body,
+        late: &Earliest,
         mut transaction: Transaction,
     ) -> Result<Race> {
-        if let Body::Segment(segment) = body {
-            transaction.check(&self.tenant_sparing(tenant, &segment.key).await?);
+        let guard = match body {
+            Body::Segment(segment) => Some(self.tenant_sparing(tenant, &segment.key).await?),
+            _ if late.is_empty() => None,
+            _ => Some(self.existing_tenant(tenant).await?),
+        };
+        if let Some(tenant) = guard {
+            tenant.horizons.admit(late, &tenant.calendar)?;
+            transaction.check(&tenant);
         }
         let entry = Entry { tenant: tenant.clone(), origin, written_at: self.now(), body: body.clone() };
         transaction.put_if(&entry, Condition::Always);

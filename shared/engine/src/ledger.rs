@@ -1,11 +1,15 @@
 //! A tenant's events, each once: immutable segments, listed by a versioned manifest.
 
+mod branches;
 mod days;
 mod draft;
 mod examine;
+mod horizon;
 mod index;
 mod merge;
 mod moved;
+mod purge;
+mod remnant;
 mod spill;
 mod stage;
 #[cfg(test)]
@@ -26,9 +30,13 @@ use daybook_storage::Key;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use branches::Branch;
 pub(crate) use draft::Draft;
 pub(crate) use examine::{Examined, Posting};
+pub use horizon::Horizons;
+pub(crate) use horizon::{Earliest, Horizon, earliest_before};
 pub use moved::{Event, Moved};
+pub(crate) use remnant::{Remnant, Totals, rollup_question};
 pub(crate) use stage::{Staged, Stager, with_few_fields};
 pub(crate) use workspace::Workspace;
 
@@ -75,6 +83,7 @@ struct Manifest {
     sealed_through: BTreeMap<String, Timestamp>,
     /// The latest acceptance posted.
     latest: Origin,
+    purged: horizon::Purged,
 }
 
 /// The item that posting swaps.

@@ -1,6 +1,7 @@
 //! The one engine behind every function and command: journal, posting, runs and publication.
 
 pub mod access;
+mod cache;
 mod cleaning;
 mod definitions;
 mod encoding;
@@ -20,6 +21,7 @@ mod records;
 mod reports;
 mod runs;
 mod scanning;
+pub mod statistics;
 mod tenants;
 mod tick;
 mod workers;
@@ -38,7 +40,7 @@ pub use import::{
     Import, ImportCounts, ImportReceipt, ImportRequest, Undone, Upload, UploadFile, UploadState,
 };
 pub use journal::{EventName, IdempotencyKey, Receipt};
-pub use ledger::{Change, Event, Ledger, Moved, Pin, Seal};
+pub use ledger::{Change, Event, Horizons, Ledger, Moved, Pin, Seal};
 pub use live::{LiveFigures, LiveQuery};
 pub use message::Message;
 pub use records::Stored;
@@ -62,6 +64,7 @@ pub struct Engine {
     acceptances: Arc<journal::Acceptances>,
     local: Arc<workers::Local>,
     databases: Option<Arc<dyn daybook_readers::database::Databases>>,
+    rollups: Arc<cache::Cache<daybook_compute::kernel::Rollup>>,
 }
 
 /// Sizes that change how work is divided, and never a result.
@@ -77,6 +80,8 @@ pub struct Settings {
     pub shard_rows_large: u64,
     /// How often a shard or an aggregation is tried before its run fails.
     pub attempts_max: u32,
+    /// How much a process remembers of the results behind live statistics.
+    pub rollup_bytes_max: usize,
 }
 
 impl Default for Settings {
@@ -88,6 +93,7 @@ impl Default for Settings {
             shard_rows_max: 2_500_000,
             shard_rows_large: 250_000,
             attempts_max: 6,
+            rollup_bytes_max: 256 << 20,
         }
     }
 }
@@ -95,10 +101,12 @@ impl Default for Settings {
 impl Engine {
     pub fn new(storage: Storage, host: Host, settings: Settings) -> Self {
         let local = Arc::new(workers::Local::new(&host));
+        let rollups = Arc::new(cache::Cache::new(settings.rollup_bytes_max));
         Self {
             storage,
             host,
             local,
+            rollups,
             settings: Arc::new(settings),
             acceptances: Arc::default(),
             databases: None,

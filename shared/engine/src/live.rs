@@ -91,6 +91,7 @@ impl Engine {
         for lag in question.lags().into_iter().filter(|lag| *lag > 0) {
             question.windows.insert(lag, calendar.window(&calendar.earlier(&query.period()?, lag)));
         }
+        ledger.require_inputs(&question.metrics, &question.windows)?;
         let segments = ledger.segments_of(&question.windows).await?;
         let merged = self.compute_here(Arc::new(question), segments, Some(&ledger)).await?;
         let Figures { columns, rows, totals } = merged.figures;

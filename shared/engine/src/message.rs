@@ -18,6 +18,8 @@ pub enum Message {
     Import { upload: String },
     /// Pull a feed from its database.
     Pull { feed: String },
+    /// Apply the tenant's retention, and finish any purge.
+    Retain { tenant: TenantId },
     /// Start the tenant's periods whose time has come.
     Schedule { tenant: TenantId },
     /// Look for what the ledger's latest changes mean for the tenant's reports.
@@ -46,6 +48,7 @@ impl Message {
             Self::Post { tenant }
             | Self::Clean { tenant }
             | Self::Erase { tenant }
+            | Self::Retain { tenant }
             | Self::Schedule { tenant }
             | Self::Look { tenant }
             | Self::Backfill { tenant, .. } => Some(tenant),
@@ -77,6 +80,7 @@ impl Message {
             | Self::Pull { .. }
             | Self::Clean { .. }
             | Self::Erase { .. }
+            | Self::Retain { .. }
             | Self::Import { .. } => Lane::Posting,
             Self::Shard { backfill: false, .. } => Lane::Today,
             Self::Shard { backfill: true, .. } => Lane::History,
@@ -99,6 +103,7 @@ impl Engine {
             Message::Clean { tenant } => Box::pin(self.clean(&tenant)).await,
             Message::Erase { tenant } => Box::pin(self.erase(&tenant, deadline)).await.map(drop),
             Message::Pull { feed } => Box::pin(self.pull(&feed, deadline)).await,
+            Message::Retain { tenant } => Box::pin(self.retain(&tenant, deadline)).await,
             Message::Schedule { tenant } => Box::pin(self.schedule(&tenant, deadline)).await,
             Message::Look { tenant } => Box::pin(self.look(&tenant, deadline)).await,
             Message::Spread { group } => Box::pin(self.spread(&group, deadline)).await,

@@ -171,6 +171,19 @@ impl Engine {
         Ok((self.commit(transaction).await? == Race::Won).then_some(stored))
     }
 
+    /// Puts one record, whatever was there.
+    pub(crate) async fn overwrite<R: Record>(&self, record: &R) -> Result<()> {
+        let mut attempts = self.host.attempts("writing");
+        loop {
+            let mut transaction = self.transaction();
+            transaction.put_if(record, Condition::Always);
+            match self.commit(transaction).await? {
+                Race::Won => return Ok(()),
+                Race::Lost => attempts.lost().await?,
+            }
+        }
+    }
+
     /// Deletes one record, unless it has been written again since it was read.
     pub(crate) async fn remove<R: Record>(&self, was: &Stored<R>) -> Result<()> {
         let mut transaction = self.transaction();

@@ -16,7 +16,7 @@ pub use download::{Content, Download};
 pub use evidence::{Input, Manifest, Verification};
 
 use crate::{
-    Engine, Error, Kind, Result, Tenant,
+    Engine, Error, Kind, Ledger, Result, Tenant,
     runs::{Outcome, Publication, Run, Stage, has_changed},
 };
 
@@ -63,6 +63,21 @@ impl Engine {
         };
         let notes: Vec<String> = emptiness.map(str::to_owned).into_iter().chain(pending).collect();
         Ok(OfficialReport { document, stale, note: (!notes.is_empty()).then(|| notes.join("; ")) })
+    }
+
+    /// Refuses a run whose events are gone from `head`.
+    pub(crate) async fn require_inputs_of(&self, tenant: &Tenant, head: &Ledger, run: &Run) -> Result<()> {
+        if head.horizons().is_empty() {
+            return Ok(());
+        }
+        head.require_inputs(&self.definition_of(run, tenant).await?.metrics, &run.inputs()?.windows)
+    }
+
+    /// For whatever reads the events behind a report.
+    async fn published_with_inputs(&self, tenant: &Tenant, edition: Edition<'_>) -> Result<Published> {
+        let published = self.published(tenant, edition).await?;
+        self.require_inputs_of(tenant, &self.ledger(&tenant.id).await?, &published.run).await?;
+        Ok(published)
     }
 
     async fn document_of(&self, published: &Published) -> Result<Document> {

@@ -95,7 +95,7 @@ impl Engine {
     }
 
     /// Ids are not read unless an event has to be named.
-    async fn explain(
+    pub(crate) async fn explain(
         &self,
         error: kernel::Error,
         question: &Arc<Question>,

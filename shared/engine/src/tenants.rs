@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Engine, Error, Kind, Result, Stored,
+    Engine, Error, Horizons, Kind, Result, Stored,
     groups::Member,
     objects::REQUESTS_AT_ONCE,
     records::{Race, Record, Transaction},
@@ -32,6 +32,9 @@ pub struct Tenant {
     pub joined_at: Timestamp,
     /// An object named before this may no longer be newly referred to: clean-up may delete it.
     pub fence: Timestamp,
+    /// Events from before these are purged, and refused if they come.
+    #[serde(default, skip_serializing_if = "Horizons::is_empty")]
+    pub horizons: Horizons,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +109,10 @@ impl Engine {
 
     pub async fn tenant_by_id(&self, id: &TenantId) -> Result<Option<Stored<Tenant>>> {
         self.read(&Tenant::key_of(id)).await
+    }
+
+    pub(crate) async fn existing_tenant(&self, id: &TenantId) -> Result<Stored<Tenant>> {
+        self.tenant_by_id(id).await?.ok_or_else(|| Kind::NotFound.because("the tenant has been deleted"))
     }
 
     /// One page of tenants, by name.
@@ -186,6 +193,7 @@ impl Engine {
             created_at: now,
             joined_at: now,
             fence: Timestamp::UNIX_EPOCH,
+            horizons: Horizons::default(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod check;
+mod counter;
 mod entry;
 mod expression;
 mod file;
@@ -11,6 +12,7 @@ mod subject;
 
 pub use catalogue::{Catalogue, NumericFields};
 pub use check::Fault;
+pub use counter::{Dimension, MetricType};
 pub use entry::{Entry, EntryKey, EntryKind};
 pub use expression::{Expression, Operator};
 pub use file::{DefinitionFile, TenantEntry};

@@ -8,6 +8,10 @@ pub const TIME: &str = "time";
 pub const FEED: &str = "feed";
 pub const VERSION: &str = "event_version";
 pub const CURRENCY: &str = "currency";
+/// What an increment adds. One to a ratio has the other two instead.
+pub const DELTA: &str = "delta";
+pub const NUMERATOR: &str = "numerator";
+pub const DENOMINATOR: &str = "denominator";
 
 /// Names that start with this are the ledger's own, and no event may use them.
 pub const RESERVED_PREFIX: &str = "_daybook_";
@@ -19,6 +23,8 @@ pub const LINE: &str = "_daybook_line";
 pub const MARK: &str = "_daybook_mark";
 /// Set on an event that was sent without a time, and so has the time at which it arrived.
 pub const UNTIMED: &str = "_daybook_untimed";
+/// Set on an increment, which only a metric that names its type takes.
+pub const INCREMENT: &str = "_daybook_increment";
 
 /// A dimension: the label of the hour in which the event falls.
 pub const TIME_HOUR: &str = "time.hour";

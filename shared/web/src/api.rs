@@ -10,6 +10,7 @@ mod keys;
 mod query;
 mod reports;
 mod runs;
+mod statistics;
 pub mod tenants;
 
 use crate::route::Route;
@@ -25,6 +26,7 @@ pub(crate) fn routes() -> impl Iterator<Item = Route> {
         definitions::routes(),
         tenants::routes(),
         feeds::routes(),
+        statistics::routes(),
         keys::routes(),
         audit::routes(),
     ];

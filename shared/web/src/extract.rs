@@ -2,17 +2,18 @@
 
 use axum::{
     extract::FromRequestParts,
-    http::request::Parts,
+    http::{Uri, request::Parts},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
 use daybook_engine::{
-    Caller, Engine, Stored, Tenant,
+    Caller, Engine, IdempotencyKey, Stored, Tenant,
     access::{Deed, Log},
 };
 use daybook_model::TenantId;
 use daybook_storage::Page;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
@@ -75,6 +76,12 @@ impl<T> Call<T> {
 }
 
 impl Call {
+    /// For a route that [replays itself](crate::route::Route::replaying_itself).
+    pub(crate) fn key_for(&self, body: &[u8]) -> Option<IdempotencyKey> {
+        let key = self.idempotency_key.clone()?;
+        Some(IdempotencyKey { key, request_digest: hex::encode(Sha256::digest(body)) })
+    }
+
     pub(crate) async fn audited<Output>(
         &self,
         action: &'static str,
@@ -124,8 +131,13 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Json<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let RawBody(body) = from_gate(parts);
-        let mut json = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { &body });
+        Self::parse(&from_gate::<RawBody>(parts).0)
+    }
+}
+
+impl<T: DeserializeOwned> Json<T> {
+    pub(crate) fn parse(body: &[u8]) -> Result<Self> {
+        let mut json = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
         let not_json =
             |error: &serde_json::Error| Problem::malformed(format!("the body is not JSON: {error}"));
         let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
@@ -149,8 +161,16 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let query =
-            serde_html_form::Deserializer::from_bytes(parts.uri.query().unwrap_or_default().as_bytes());
+        Self::besides(&parts.uri, &[])
+    }
+}
+
+impl<T: DeserializeOwned> Query<T> {
+    /// Passes over the parameters that another extractor reads, so that `T` can refuse unknown ones.
+    pub(crate) fn besides(uri: &Uri, others: &[&str]) -> Result<Self> {
+        let is_own = |pair: &&str| !others.contains(&pair.split('=').next().unwrap_or_default());
+        let own = uri.query().unwrap_or_default().split('&').filter(is_own).collect::<Vec<_>>().join("&");
+        let query = serde_html_form::Deserializer::from_bytes(own.as_bytes());
         serde_path_to_error::deserialize(query).map(Self).map_err(Problem::invalid)
     }
 }

@@ -187,6 +187,7 @@ impl Query<'_> {
     fn takes(&self, measure: &Measure, event: &Event) -> bool {
         let mut conditions = measure.filter.0.iter().chain(&self.filter.0);
         measure.takes(event.get("type"))
+            && (!measure.events.is_empty() || event.get("_daybook_increment").is_empty())
             && conditions
                 .all(|(field, condition)| condition.values.contains(event.get(field)) != condition.negated)
             && !matches!(&measure.aggregate, Aggregate::Count(Some(field)) if event.get(field).is_empty())

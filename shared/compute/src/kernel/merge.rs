@@ -33,7 +33,10 @@ struct Totals {
 
 impl Merge {
     pub fn new(question: Arc<Question>) -> Self {
-        let state = State::new(&question);
+        Self::of(State::new(&question), question)
+    }
+
+    pub(super) fn of(state: State, question: Arc<Question>) -> Self {
         Self { question, state, partials: Vec::new(), totals: None, counted: [false; PARTITIONS] }
     }
 

@@ -83,6 +83,9 @@ impl Question {
         names.extend(self.filter.0.keys().map(String::as_str));
         for (_, measure) in self.measures() {
             names.extend(measure.fields());
+            if measure.events.is_empty() {
+                names.insert(event::INCREMENT);
+            }
             if is_latest(measure) {
                 names.insert(event::ID);
             }

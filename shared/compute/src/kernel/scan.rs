@@ -16,19 +16,19 @@ use super::{
 use crate::{batch::Batch, segment::SegmentData};
 
 /// The lag of a row that lies in none of the windows.
-const NO_WINDOW: u32 = u32::MAX;
+pub(super) const NO_WINDOW: u32 = u32::MAX;
 
 /// Answers a question for the events that it is given. The same events in the same order give the
 /// same bytes.
 pub struct Scan {
-    question: Arc<Question>,
+    pub(super) question: Arc<Question>,
     selectors: Selectors,
     /// The fields that select or group rows.
     deciding: Vec<String>,
-    state: State,
+    pub(super) state: State,
     /// For each measure, its distinct values if it needs them.
-    values: Vec<Option<Values>>,
-    members: Members,
+    pub(super) values: Vec<Option<Values>>,
+    pub(super) members: Members,
 }
 
 impl Scan {
@@ -147,7 +147,12 @@ impl Scan {
         }
     }
 
-    pub fn finish(mut self) -> Partial {
+    pub fn finish(self) -> Partial {
+        let (head, partitions) = self.into_parts();
+        Partial::new(&head, &partitions)
+    }
+
+    pub(super) fn into_parts(mut self) -> (Head, Vec<Vec<u8>>) {
         let count = if self.values.iter().any(Option::is_some) { PARTITIONS } else { 0 };
         let write = |partition| {
             let mut bytes = Vec::new();
@@ -160,7 +165,7 @@ impl Scan {
         let partitions = written.iter().map(|bytes| Checked::of(bytes)).collect();
         let State { inside, outside, groups, tallies, .. } = self.state;
         let (values, keys) = groups.into_parts();
-        Partial::new(&Head { inside, outside, values, keys, tallies, partitions }, &written)
+        (Head { inside, outside, values, keys, tallies, partitions }, written)
     }
 }
 

@@ -159,6 +159,9 @@ impl Selectors {
             if let Aggregate::Count(Some(field)) = &measure.aggregate {
                 conditions.push((field.clone(), Condition { values: [String::new()].into(), negated: true }));
             }
+            if measure.events.is_empty() {
+                conditions.push((event::INCREMENT.to_owned(), Condition::one_of([""])));
+            }
             let lags = question.lags_of(measure);
             let known = different.iter().position(|known| {
                 known.measure.events == measure.events && known.conditions == conditions && known.lags == lags

@@ -8,12 +8,18 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
-use daybook_model::Window;
+use daybook_model::{Window, event};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::hashed::{HashRange, Hashed, records};
-use crate::{batch::Batch, identity::family_hashes};
+use super::{
+    Origin,
+    hashed::{HashRange, Hashed, records},
+};
+use crate::{
+    batch::{Batch, Scratch},
+    identity::family_hashes,
+};
 
 const ENTRY_BYTES: u64 = size_of::<IndexEntry>() as u64;
 const SLOT_BYTES: u64 = size_of::<Slot>() as u64;
@@ -39,6 +45,26 @@ pub fn index_entries(batch: &Batch) -> impl Iterator<Item = IndexEntry> {
     rows.map(|(family, &time)| IndexEntry { family, minute: minute(time) })
 }
 
+/// The oldest and the newest batch that the rows' ids name. A generated id is `{batch}-{place}`, and
+/// any other id stands for the oldest batch of all.
+pub fn batches_named(batches: &[Batch]) -> [Origin; 2] {
+    let (mut named, mut scratch) = (None::<[Origin; 2]>, Scratch::default());
+    let mut last_stem = None::<String>;
+    for ids in batches.iter().filter_map(|batch| batch.column(event::ID)) {
+        for row in 0..ids.len() {
+            let halves = ids.text(row, &mut scratch).split_at_checked(Origin::TEXT_BYTES);
+            let stem = halves.filter(|(_, rest)| rest.starts_with('-')).map_or("", |(stem, _)| stem);
+            if last_stem.as_deref() != Some(stem) {
+                let batch = Origin::parse(stem).unwrap_or_default().max(Origin::default());
+                named =
+                    Some(named.map_or([batch; 2], |[oldest, newest]| [oldest.min(batch), newest.max(batch)]));
+                stem.clone_into(last_stem.get_or_insert_default());
+            }
+        }
+    }
+    named.unwrap_or_default()
+}
+
 fn minute(microsecond: i64) -> i32 {
     microsecond.div_euclid(60_000_000).clamp(i32::MIN.into(), i32::MAX.into()) as i32
 }
@@ -62,6 +88,8 @@ pub struct IndexRun {
     pub key: String,
     pub range: HashRange,
     pub entries: u64,
+    /// No id in it [names](batches_named) a later batch, so new generated ids need no look-up.
+    pub newest_batch: Origin,
     bucket_bits: u8,
 }
 
@@ -71,7 +99,12 @@ pub struct IndexDamaged(String);
 
 impl IndexRun {
     /// Writes sorted entries that all lie in `range`.
-    pub fn encode(key: String, range: HashRange, entries: &[IndexEntry]) -> (Self, Bytes) {
+    pub fn encode(
+        key: String,
+        range: HashRange,
+        entries: &[IndexEntry],
+        newest_batch: Origin,
+    ) -> (Self, Bytes) {
         let bucket_bits = (entries.len() / BUCKET_ENTRIES).max(1).ilog2() as u8;
         let mut bytes = Vec::with_capacity(size_of_val(entries) + (size_of::<Slot>() << bucket_bits));
         bytes.extend_from_slice(bytemuck::cast_slice(entries));
@@ -87,7 +120,7 @@ impl IndexRun {
             }));
             start = end;
         }
-        (Self { key, range, entries: entries.len() as u64, bucket_bits }, bytes.into())
+        (Self { key, range, entries: entries.len() as u64, newest_batch, bucket_bits }, bytes.into())
     }
 
     pub fn all_buckets(&self) -> Vec<usize> {

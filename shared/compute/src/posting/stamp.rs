@@ -27,6 +27,8 @@ pub struct Stamp {
 }
 
 impl Origin {
+    pub const TEXT_BYTES: usize = 22;
+
     pub fn parse(text: &str) -> Option<Self> {
         let (microsecond, nonce) = text.split_at_checked(14).filter(|(_, nonce)| nonce.len() == 8)?;
         Some(Self {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Fenced;
 use crate::{
-    Engine, Result, RunId, Tenant, encoding,
+    Engine, Horizons, Kind, Ledger, Result, RunId, Tenant, encoding,
     objects::concurrently,
     records::Record,
     reports::Artifact,
@@ -18,9 +18,11 @@ use crate::{
 /// Most late facts come within days, and a revision is quick while its shards can be reused.
 const RESULTS_KEPT_FOR: SignedDuration = SignedDuration::from_hours(3 * 24);
 
-/// The inputs of published runs. They are kept for good, so each run's are looked up only once.
+/// The inputs of published runs. They are kept until they are purged, so each run's are looked up
+/// only once for each move of the horizons.
 #[derive(Default, Serialize, Deserialize)]
 struct Kept {
+    horizons: Horizons,
     runs: BTreeSet<RunId>,
     keys: BTreeSet<String>,
 }
@@ -45,7 +47,8 @@ impl Engine {
     ) -> Result<Referred> {
         let mut referred =
             Referred { keys: kept.map(str::to_owned).into_iter().collect(), ..Referred::default() };
-        referred.keys.extend(self.ledger_at(&tenant.id, &fenced.head).await?.keys().await?);
+        let head = self.ledger_at(&tenant.id, &fenced.head).await?;
+        referred.keys.extend(head.keys().await?);
         self.add_journal_keys_to(&tenant.id, &mut referred.keys).await?;
 
         let runs: Vec<Run> = self.runs_of(tenant, "").await?.into_iter().map(|run| run.record).collect();
@@ -77,7 +80,7 @@ impl Engine {
             }
         }
 
-        let (kept, inputs) = self.published_inputs(tenant, kept, &runs).await?;
+        let (kept, inputs) = self.published_inputs(tenant, &head, kept, &runs).await?;
         referred.keys.extend(inputs);
         Ok(Referred { kept, ..referred })
     }
@@ -111,6 +114,7 @@ impl Engine {
     async fn published_inputs(
         &self,
         tenant: &Tenant,
+        head: &Ledger,
         key: Option<&str>,
         runs: &[Run],
     ) -> Result<(Option<String>, BTreeSet<String>)> {
@@ -118,6 +122,9 @@ impl Engine {
             Some(key) => encoding::from_bytes(key, &self.fetch(key).await?)?,
             None => Kept::default(),
         };
+        if kept.horizons != *head.horizons() {
+            kept = Kept { horizons: head.horizons().clone(), ..Kept::default() };
+        }
         let new: Vec<&Run> = runs
             .iter()
             .filter(|run| matches!(run.stage, Stage::Published(_)) && !kept.runs.contains(&run.id))
@@ -125,7 +132,7 @@ impl Engine {
         if new.is_empty() {
             return Ok((key.map(str::to_owned), kept.keys));
         }
-        let inputs = concurrently(new.iter().map(|run| self.input_keys(run)).collect()).await?;
+        let inputs = concurrently(new.iter().map(|run| self.input_keys(tenant, head, run)).collect()).await?;
         kept.keys.extend(inputs.concat());
         kept.runs.extend(new.iter().map(|run| run.id.clone()));
         let key = self.new_key(&tenant.id, "kept", "json");
@@ -133,7 +140,11 @@ impl Engine {
         Ok((Some(key), kept.keys))
     }
 
-    async fn input_keys(&self, run: &Run) -> Result<Vec<String>> {
+    async fn input_keys(&self, tenant: &Tenant, head: &Ledger, run: &Run) -> Result<Vec<String>> {
+        match self.require_inputs_of(tenant, head, run).await {
+            Err(error) if error.kind == Kind::Conflict => return Ok(Vec::new()),
+            checked => checked?,
+        }
         let inputs = run.inputs()?;
         let windows: Vec<_> = inputs.windows.values().copied().collect();
         self.ledger_at(&run.id.tenant, &inputs.pin).await?.keys_to_read(&windows).await

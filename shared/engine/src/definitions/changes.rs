@@ -90,6 +90,11 @@ pub(super) fn between(was: &CatalogueVersion, next: &CatalogueVersion) -> Result
         }
     }
     changes.extend(earlier.values().map(|entry| DefinitionChange::of(DefinitionAction::Remove, entry)));
+    let adopted = was.catalogue.made_by_api.difference(&next.catalogue.made_by_api);
+    for (kind, name) in adopted.filter(|(kind, name)| next.catalogue.keys().any(|key| key == (*kind, name))) {
+        let details = vec!["it was made through the API, and is the file's from now on".to_owned()];
+        changes.push(DefinitionChange::new(DefinitionAction::Change, *kind, name, details));
+    }
     if changes.is_empty() {
         let details = vec!["metrics and reports are listed in another order".to_owned()];
         changes.push(DefinitionChange::new(DefinitionAction::Change, EntryKind::Tenant, "", details));

@@ -1,17 +1,17 @@
 //! What a file means for one tenant or group, worked out before anything is written.
 
-use daybook_model::{Catalogue, DefinitionFile, EntryKind, TenantEntry, quoted};
+use daybook_model::{Catalogue, DefinitionFile, EntryKind, TenantEntry, TenantId, quoted};
 use daybook_storage::Condition;
 
 use super::{
     DefinitionAction::{Add, Change, Keep},
-    DefinitionChange, changes, effective,
+    DefinitionChange, Edit, changes, effective,
     version::{CatalogueVersion, Owner},
 };
 use crate::{
     Engine, Kind, NewTenant, Result, Stored, Tenant,
     groups::{Member, Roster},
-    records::Race,
+    records::{Race, Transaction},
 };
 
 /// A file, as it bears on one tenant.
@@ -63,11 +63,12 @@ impl Engine {
         file: &DefinitionFile,
         prune: bool,
     ) -> Result<CataloguePlan> {
+        let kept = was.catalogue.without(&file.catalogue).only(|key| !was.catalogue.is_made_by_api(key));
         if prune {
-            return self.plan_catalogue(was, file.catalogue.clone(), shared, file);
+            let pruned = was.catalogue.without(&kept).updated_with(&file.catalogue);
+            return self.plan_catalogue(was, pruned, shared, file);
         }
-        let (kept, merged) =
-            (was.catalogue.without(&file.catalogue), was.catalogue.updated_with(&file.catalogue));
+        let merged = was.catalogue.updated_with(&file.catalogue);
         let mut plan = self.plan_catalogue(was, merged, shared, file)?;
         plan.changes.extend(kept.entries().iter().map(|entry| DefinitionChange::of(Keep, entry)));
         Ok(plan)
@@ -192,16 +193,15 @@ impl Engine {
             if !plan.writes() {
                 return Ok(None);
             }
-            match self.commit_tenant(&plan).await? {
+            match self.commit_tenant(&plan, self.transaction()).await? {
                 Race::Won => return Ok(Some(plan.changes)),
                 Race::Lost => attempts.lost().await?,
             }
         }
     }
 
-    async fn commit_tenant(&self, plan: &TenantPlan) -> Result<Race> {
+    async fn commit_tenant(&self, plan: &TenantPlan, mut transaction: Transaction) -> Result<Race> {
         let TenantPlan { was, tenant, next, shared, .. } = plan;
-        let mut transaction = self.transaction();
         next.iter().for_each(|next| transaction.put(next, None));
         match was {
             Some(was) if !plan.changes_tenant() => {
@@ -222,6 +222,24 @@ impl Engine {
             }
         }
         self.commit(transaction).await
+    }
+
+    /// Puts `edit`'s entries in the tenant's own catalogue, and takes out those that it withdraws.
+    /// It sees the whole catalogue, may add to the transaction, and may touch only what the API made.
+    pub(crate) async fn edit_catalogue(
+        &self,
+        tenant: &TenantId,
+        edit: impl Fn(&Catalogue, &mut Transaction) -> Result<Edit>,
+    ) -> Result<Race> {
+        let was = self.existing_tenant(tenant).await?;
+        let both = self.catalogues(&was).await?;
+        let (whole, mut transaction) = (both.effective(), self.transaction());
+        let catalogue = edit(&whole, &mut transaction)?.applied_to(&both.own.catalogue, &whole)?;
+        let next = self.plan_catalogue(both.own, catalogue, &both.shared, &DefinitionFile::default())?.next;
+        let shared = was.group.is_some().then_some(both.shared);
+        let plan =
+            TenantPlan { tenant: was.record.clone(), was: Some(was), next, shared, changes: Vec::new() };
+        self.commit_tenant(&plan, transaction).await
     }
 
     /// Brings a member's own definitions in line with its group's, after those have changed.

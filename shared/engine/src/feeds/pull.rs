@@ -281,7 +281,12 @@ impl Worker<'_, '_> {
             let (engine, tenant) = (self.lease.engine, member.tenant.id.clone());
             writes.push(async move { engine.append_rows(&tenant, origin, batch).await });
         }
-        concurrently(writes).await.map(drop)
+        let left_out: usize = concurrently(writes).await?.into_iter().sum();
+        let warnings = &mut self.pull.counts.warnings;
+        if left_out > 0 && warnings.len() < REMARKS_MAX {
+            warnings.insert(format!("{left_out} rows were left out, since their days have been purged"));
+        }
+        Ok(())
     }
 
     async fn seal(&mut self) -> Result<bool> {

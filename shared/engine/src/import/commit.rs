@@ -110,8 +110,9 @@ impl Share<'_> {
         for &(number, staged) in &self.files {
             let file = Some(Stamp { origin: self.job.origin, file: number as u32 + 1 });
             let posting = Posting { staged, scope: self.scope(staged), file };
-            let examined = draft.examine(&posting).await?;
             let name = self.name_of(number);
+            draft.admit(staged).await.map_err(|error| error.kind.because(format!("{name}: {error}")))?;
+            let examined = draft.examine(&posting).await?;
             stops::refuse_clashes(&self.workspace.engine, &name, &examined).await?;
 
             let (read, tally) = (staged.rows(), examined.tally);

@@ -106,6 +106,7 @@ impl Engine {
                 self.post(tenant).await?;
                 return Ok(stored.record);
             }
+            self.ledger(&tenant.id).await?.require_imports(stored.span)?;
             let undone = Some(Undone { reason: reason.to_owned(), at: self.now() });
             let mut transaction = self.transaction();
             transaction.put(&Import { undone, ..stored.record.clone() }, Some(&stored));

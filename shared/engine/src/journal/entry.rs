@@ -78,8 +78,20 @@ impl Rows {
         Some(Self { times: batch.times().to_vec(), fields })
     }
 
+    pub fn earliest(&self) -> Option<Timestamp> {
+        self.times.iter().min().map(|time| daybook_model::instant(*time))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.fields.keys().map(String::as_str)
+    }
+
+    /// Only those of some types.
+    pub fn keep_types(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        let types = self.fields.get(event::TYPE).into_iter().flatten();
+        let wanted: Vec<bool> = types.map(|name| is_wanted(name)).collect();
+        keep(&mut self.times, &wanted);
+        self.fields.values_mut().for_each(|values| keep(values, &wanted));
     }
 
     /// The rows of many entries as one batch, each with its entry's stamp.
@@ -101,4 +113,9 @@ impl Rows {
         }
         batch
     }
+}
+
+fn keep<T>(values: &mut Vec<T>, wanted: &[bool]) {
+    let mut wanted = wanted.iter();
+    values.retain(|_| wanted.next() == Some(&true));
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{entry::Body, post::add_by_day};
 use crate::{
     Engine, Kind, Result, Seal, Tenant,
-    ledger::{Draft, Posting, Stager, Workspace},
+    ledger::{Draft, Earliest, Posting, Stager, Workspace},
     records::{Race, Transaction},
     tenants::checked_reason,
 };
@@ -131,22 +131,37 @@ impl Engine {
         span: Window,
         with: Transaction,
     ) -> Result<Race> {
-        self.append(&tenant.id, self.new_origin(import), &Body::Undo { import, span }, with).await
+        self.append(&tenant.id, self.new_origin(import), &Body::Undo { import, span }, &Earliest::new(), with)
+            .await
     }
 
-    /// Rows or removal marks from a pull, which chooses their stamp.
-    pub(crate) async fn append_rows(&self, tenant: &TenantId, origin: Origin, rows: Batch) -> Result<()> {
-        self.append_alone(tenant, origin, &self.body_of(tenant, origin, rows).await?).await
+    /// Rows or removal marks from a pull, which chooses their stamp. A database still has the rows
+    /// that were purged here, so those are left out. It says how many were.
+    pub(crate) async fn append_rows(&self, tenant: &TenantId, origin: Origin, rows: Batch) -> Result<usize> {
+        let tenant = self.existing_tenant(tenant).await?;
+        let kept = tenant.horizons.kept_of(&rows);
+        let (left_out, late) = (rows.rows() - kept.rows(), self.late_events(&tenant, &kept));
+        if kept.rows() > 0 {
+            self.append_alone(&tenant.id, origin, &self.body_of(&tenant.id, origin, kept).await?, &late)
+                .await?;
+        }
+        Ok(left_out)
     }
 
     async fn append_and_post(&self, tenant: &Tenant, origin: Origin, body: &Body) -> Result<()> {
-        self.append_alone(&tenant.id, origin, body).await?;
+        self.append_alone(&tenant.id, origin, body, &Earliest::new()).await?;
         self.post(tenant).await.map(drop)
     }
 
-    async fn append_alone(&self, tenant: &TenantId, origin: Origin, body: &Body) -> Result<()> {
+    async fn append_alone(
+        &self,
+        tenant: &TenantId,
+        origin: Origin,
+        body: &Body,
+        late: &Earliest,
+    ) -> Result<()> {
         let mut attempts = self.host.attempts("writing to the journal");
-        while self.append(tenant, origin, body, self.transaction()).await? == Race::Lost {
+        while self.append(tenant, origin, body, late, self.transaction()).await? == Race::Lost {
             attempts.lost().await?;
         }
         Ok(())

@@ -23,7 +23,9 @@ use crate::{
 const ROUND_ENTRIES_MAX: usize = 20_000;
 const ROUND_SEGMENT_BYTES_MAX: u64 = 256 << 20;
 /// A pass ends at entries stamped this long after it began, so that writers cannot keep it going.
-const CLOCK_SKEW_MAX: SignedDuration = SignedDuration::from_secs(60);
+pub(super) const CLOCK_SKEW_MAX: SignedDuration = SignedDuration::from_secs(60);
+
+type Types<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
 /// One reading of a journal from its start.
 struct Pass {
@@ -65,6 +67,14 @@ impl Pass {
 }
 
 impl Entry {
+    fn has_events_before(&self, instant: jiff::Timestamp) -> bool {
+        match &self.body {
+            Body::Rows(rows) => rows.earliest().is_some_and(|earliest| earliest < instant),
+            Body::Segment(segment) => segment.span.start < instant,
+            Body::Undo { .. } | Body::Seal(_) => false,
+        }
+    }
+
     fn segment(&self) -> Option<&daybook_compute::segment::Segment> {
         match &self.body {
             Body::Segment(segment) => Some(segment),
@@ -80,16 +90,27 @@ impl Engine {
         if !seals.is_empty() {
             // A pass is no snapshot: it can see a seal and miss an event acknowledged before it.
             self.post_all_but_seals(tenant).await?;
-            self.post_entries(tenant, &seals).await?;
+            let _seals_are_never_purged = self.post_entries(tenant, &seals).await?;
         }
         self.ledger(&tenant.id).await
     }
 
     /// The ledger as it will be once the journal is posted. Nothing is committed.
     pub async fn live_ledger(&self, tenant: &Tenant) -> Result<Ledger> {
+        self.live_ledger_of(tenant, &|_| true).await
+    }
+
+    /// Likewise, for the events of some types. Those of others may be as the head has them.
+    pub(crate) async fn live_ledger_of(&self, tenant: &Tenant, is_wanted: Types<'_>) -> Result<Ledger> {
         let mut pass = Pass::new(self, &tenant.id);
         let mut entries = pass.next_round(self).await?;
-        entries.retain(|entry| !matches!(entry.body, Body::Seal(_)));
+        entries.retain_mut(|entry| match &mut entry.body {
+            Body::Rows(rows) => {
+                rows.keep_types(is_wanted);
+                rows.earliest().is_some()
+            }
+            body => !matches!(body, Body::Seal(_)),
+        });
         if !pass.is_over() {
             return self.post(tenant).await;
         }
@@ -98,7 +119,10 @@ impl Engine {
         }
         let workspace = Workspace::new(self);
         let staged = workspace.engine.stage_entries(tenant, &entries).await?;
-        Ok(draft_with(&workspace, &tenant.id, &entries, &staged).await?.finish().await?.0)
+        match draft_with(&workspace, &tenant.id, &entries, &staged).await? {
+            Some(draft) => Ok(draft.finish().await?.0),
+            None => self.post(tenant).await,
+        }
     }
 
     pub(crate) async fn post_for(&self, tenant: &TenantId) -> Result<()> {
@@ -129,28 +153,33 @@ impl Engine {
     }
 
     async fn post_all_but_seals(&self, tenant: &Tenant) -> Result<Vec<Entry>> {
+        let mut attempts = self.host.attempts("posting");
         let (mut pass, mut seals) = (Pass::new(self, &tenant.id), Vec::new());
         while !pass.is_over() {
             let mut entries = pass.next_round(self).await?;
             seals.extend(entries.extract_if(.., |entry| matches!(entry.body, Body::Seal(_))));
-            if !entries.is_empty() {
-                self.post_entries(tenant, &entries).await?;
+            if !entries.is_empty() && self.post_entries(tenant, &entries).await? == Race::Lost {
+                attempts.lost().await?;
+                (pass, seals) = (Pass::new(self, &tenant.id), Vec::new());
             }
         }
         Ok(seals)
     }
 
-    async fn post_entries(&self, tenant: &Tenant, entries: &[Entry]) -> Result<()> {
+    /// It is lost if the journal has to be read again.
+    async fn post_entries(&self, tenant: &Tenant, entries: &[Entry]) -> Result<Race> {
         let workspace = Workspace::new(self);
         let staged = workspace.engine.stage_entries(tenant, entries).await?;
         let mut attempts = self.host.attempts("posting");
-        while draft_with(&workspace, &tenant.id, entries, &staged).await?.commit(self.transaction()).await?
-            == Race::Lost
-        {
+        while let Some(mut draft) = draft_with(&workspace, &tenant.id, entries, &staged).await? {
+            if draft.commit(self.transaction()).await? == Race::Won {
+                workspace.discard().await;
+                return self.delete_entries(entries).await.map(|()| Race::Won);
+            }
             attempts.lost().await?;
         }
         workspace.discard().await;
-        self.delete_entries(entries).await
+        Ok(Race::Lost)
     }
 
     /// Their objects are left to clean-up, since another poster may be reading them.
@@ -197,13 +226,22 @@ pub(super) async fn add_by_day(
     Ok(())
 }
 
+/// Nothing, if an entry may have been posted and then purged: posting it again would count it twice.
+/// A purge empties the journal first, so one that is still there is safe.
 async fn draft_with(
     workspace: &Workspace,
     tenant: &TenantId,
     entries: &[Entry],
     staged: &Staged,
-) -> Result<Draft> {
+) -> Result<Option<Draft>> {
     let mut draft = Draft::open(workspace, tenant).await?;
+    let purged_before = draft.purged_before();
+    let old: Vec<_> =
+        entries.iter().filter(|entry| entry.has_events_before(purged_before)).map(Record::key).collect();
+    let reads = old.iter().map(|key| workspace.engine.read::<Entry>(key));
+    if concurrently(reads.collect()).await?.iter().any(Option::is_none) {
+        return Ok(None);
+    }
     draft.post(&Posting { staged, scope: None, file: None }).await?;
     for entry in entries {
         draft.note_acceptance(entry.origin);
@@ -217,5 +255,5 @@ async fn draft_with(
             }
         }
     }
-    Ok(draft)
+    Ok(Some(draft))
 }

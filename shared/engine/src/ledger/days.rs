@@ -9,7 +9,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Ledger, Seal};
+use super::{Change, Ledger, Remnant, Seal};
 use crate::{Result, encoding, objects::concurrently};
 
 const PAGE_ENTRIES_MAX: usize = 32;
@@ -25,6 +25,9 @@ pub(super) struct Day {
     pub live: Vec<Segment>,
     /// Replaced and voided rows, and marks.
     pub retired: Vec<Segment>,
+    /// The totals of purged events.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remnants: Vec<Remnant>,
     pub changes: Vec<Change>,
     /// By feed.
     pub seals: BTreeMap<String, (Origin, Seal)>,
@@ -41,9 +44,9 @@ pub(super) enum Page {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Child {
-    key: String,
-    summary: Summary,
+pub(crate) struct Child {
+    pub(super) key: String,
+    pub(super) summary: Summary,
 }
 
 /// What a day, or a page of them, holds: enough to pass it over unread.
@@ -75,11 +78,17 @@ impl Day {
         self.live.iter().chain(&self.retired)
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = String> {
+        let remnants = self.remnants.iter().map(|remnant| remnant.file.key.clone());
+        self.segments().map(|segment| segment.key.clone()).chain(remnants)
+    }
+
     /// An empty day has none, and is not stored.
     pub fn summary(&self, date: Date) -> Option<Summary> {
         let spans =
             self.segments().map(|segment| segment.span).chain(self.changes.iter().map(|change| change.span));
         let span = spans
+            .chain(self.remnants.iter().map(|remnant| remnant.span))
             .chain(self.seals.values().map(|(_, seal)| seal.window))
             .reduce(|all, span| all.union(&span))?;
         Some(Summary { first: date, last: date, span, version: self.version })
@@ -130,7 +139,7 @@ impl Ledger {
 
     /// The key of every file of this version.
     pub(crate) async fn keys(&self) -> Result<Vec<String>> {
-        let mut keys = self.keys_where(|_| true, |day| day.segments().collect()).await?;
+        let mut keys = self.keys_where(|_| true, |day| day.keys().collect()).await?;
         keys.extend(self.manifest.index.iter().map(|run| run.key.clone()));
         Ok(keys)
     }
@@ -138,22 +147,25 @@ impl Ledger {
     /// The keys of the files that it takes to read these windows.
     pub(crate) async fn keys_to_read(&self, windows: &[Window]) -> Result<Vec<String>> {
         let overlaps = |span: Window| windows.iter().any(|window| window.overlaps(&span));
-        self.keys_where(overlaps, |day| day.live.iter().filter(|segment| overlaps(segment.span)).collect())
-            .await
+        self.keys_where(overlaps, |day| {
+            day.live
+                .iter()
+                .filter(|segment| overlaps(segment.span))
+                .map(|segment| segment.key.clone())
+                .collect()
+        })
+        .await
     }
 
     async fn keys_where(
         &self,
         enter: impl Fn(Window) -> bool,
-        segments: impl Fn(&Day) -> Vec<&Segment>,
+        keys: impl Fn(&Day) -> Vec<String>,
     ) -> Result<Vec<String>> {
         let (mut pages, mut files) = (Vec::new(), Vec::from_iter(self.pin.manifest.clone()));
         let enter =
             |child: &Child| enter(child.summary.span).then(|| pages.push(child.key.clone())).is_some();
-        self.walk(enter, |days| {
-            files.extend(days.values().flat_map(&segments).map(|segment| segment.key.clone()))
-        })
-        .await?;
+        self.walk(enter, |days| files.extend(days.values().flat_map(&keys))).await?;
         Ok([pages, files].concat())
     }
 
@@ -173,7 +185,7 @@ impl Ledger {
         Ok(())
     }
 
-    async fn page(&self, child: &Child) -> Result<Page> {
+    pub(super) async fn page(&self, child: &Child) -> Result<Page> {
         encoding::from_bytes(&child.key, &self.engine.fetch(&child.key).await?)
     }
 

@@ -9,13 +9,14 @@ use daybook_compute::{
     posting::{Fates, IndexEntry, Origin, Place, Stamp},
     segment::{Columns, Segment},
 };
-use daybook_model::{TenantId, Window};
+use daybook_model::{TenantId, Window, event};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
 
 use super::{
     Change, Examined, Head, Ledger, Manifest, Pin, Posting, Seal, Staged, Workspace,
     days::{Day, Days, Summary},
+    earliest_before,
     examine::Subject,
     stage::StagedSegment,
 };
@@ -91,6 +92,29 @@ impl Draft {
         dates.retain(|date| !self.edited.contains_key(date));
         let mut days = self.base.days(|summary| summary.has_any(&dates)).await?;
         self.edited.extend(dates.into_iter().map(|date| (date, days.remove(&date).unwrap_or_default())));
+        Ok(())
+    }
+
+    pub(super) fn replace_days(&mut self, days: Days) {
+        self.edited.extend(days);
+    }
+
+    /// No event from this instant on has been purged from the version that it started from.
+    pub fn purged_before(&self) -> jiff::Timestamp {
+        self.manifest.purged.horizons.end()
+    }
+
+    /// Refuses rows that lie behind one of the tenant's horizons. Posting from the journal never does.
+    pub async fn admit(&self, staged: &Staged) -> Result<()> {
+        let Tenant { horizons, calendar, .. } = &self.tenant.record;
+        let columns = Columns::Only([event::TYPE, event::TIME].map(str::to_owned).into());
+        for StagedSegment { segment, .. } in &staged.segments {
+            if segment.span.start < horizons.end() {
+                for batch in self.engine().read_batches(segment, &columns).await? {
+                    horizons.admit(&earliest_before(&batch, horizons.end()), calendar)?;
+                }
+            }
+        }
         Ok(())
     }
 
@@ -188,8 +212,7 @@ impl Draft {
         for &(date, span) in &self.changed {
             days.entry(date).or_default().record_change(Change { span, version });
         }
-        let mut keys: Vec<String> =
-            days.values().flat_map(Day::segments).map(|segment| segment.key.clone()).collect();
+        let mut keys: Vec<String> = days.values().flat_map(Day::keys).collect();
         let manifest =
             Manifest { days: self.base.root_with(days, &mut keys).await?, ..self.manifest.clone() };
         let key = self.engine().new_key(&self.tenant.id, "manifests", "json");
@@ -231,7 +254,10 @@ impl Draft {
     /// than posting more than `rows_max`.
     pub async fn catch_up(mut self, rows_max: u64) -> Result<Option<Self>> {
         let newer = Self::open(&self.workspace, &self.tenant.id).await?;
-        if newer.tenant.fence != self.tenant.fence {
+        // After a purge the ledger is no longer what it was and more.
+        let is_purged =
+            newer.tenant.horizons != self.tenant.horizons || newer.manifest.purged != self.manifest.purged;
+        if newer.tenant.fence != self.tenant.fence || is_purged {
             return Ok(None);
         }
         let since = self.base.version();
@@ -254,7 +280,9 @@ impl Draft {
             }
         }
         let mut staged = Staged::default();
-        for segment in added {
+        let newest = newer.manifest.index.iter().map(|run| run.newest_batch).max().unwrap_or_default();
+        for mut segment in added {
+            segment.batches = [Origin::default(), newest];
             let entries = self.engine().read_entries(&segment.segment, None).await?;
             staged.entries.push::<IndexEntry>(self.engine(), &self.tenant.id, entries).await?;
             staged.segments.push(segment);
@@ -279,6 +307,7 @@ fn added_segments(before: &Days, now: &BTreeMap<Date, Day>) -> Vec<StagedSegment
                 busy: Vec::new(),
                 has_derived_ids,
                 is_history,
+                batches: Default::default(),
             }));
         }
     }

@@ -173,15 +173,17 @@ impl Draft {
         let [incoming, scoped] = engine.host.compute(move || parts.map(sort)).await;
 
         let mut look_ups = Vec::new();
+        let [oldest_batch, newest_batch] = staged.batches();
         for run in &self.manifest.index {
-            look_ups.extend([engine.look_up(run, &incoming), engine.look_up(run, &scoped)]);
+            look_ups.extend((run.newest_batch >= oldest_batch).then(|| engine.look_up(run, &incoming)));
+            look_ups.push(engine.look_up(run, &scoped));
         }
         let known = stream::iter(look_ups).buffered(2 * RUNS_AT_ONCE).try_concat().await?;
 
         let key = engine.new_key(&self.tenant.id, "index", "bin");
         let surveyed = engine.host.compute(move || {
             let (survey, fresh) = Survey::of(&incoming, &scoped, known);
-            (survey, (!fresh.is_empty()).then(|| IndexRun::encode(key, range, &fresh)))
+            (survey, (!fresh.is_empty()).then(|| IndexRun::encode(key, range, &fresh, newest_batch)))
         });
         let (survey, encoded) = surveyed.await;
         let Some((run, bytes)) = encoded else { return Ok((survey, None)) };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use daybook_compute::posting::{HashRange, IndexEntry, IndexRun, sorted};
+use daybook_compute::posting::{HashRange, IndexEntry, IndexRun, Origin, sorted};
 use daybook_model::TenantId;
 
 use crate::{Engine, Result, objects::concurrently};
@@ -50,7 +50,8 @@ impl Engine {
             let reads = group.iter().map(|run| self.read_buckets(run, run.all_buckets()));
             let parts = concurrently(reads.collect()).await?.concat();
             let (range, stem) = (group[0].range, self.new_key(tenant, "index", ""));
-            for (run, bytes) in self.host.compute(move || merge(&stem, range, &parts)).await {
+            let newest_batch = group.iter().map(|run| run.newest_batch).max().unwrap_or_default();
+            for (run, bytes) in self.host.compute(move || merge(&stem, range, &parts, newest_batch)).await {
                 self.store(&run.key, bytes).await?;
                 runs.push(run);
             }
@@ -71,11 +72,11 @@ fn next_merge(runs: &[IndexRun]) -> Option<Vec<IndexRun>> {
     tiers.into_values().find_map(|tier| tier.get(..RUNS_MERGED).map(<[_]>::to_vec))
 }
 
-fn merge(stem: &str, range: HashRange, parts: &[Bytes]) -> Vec<(IndexRun, Bytes)> {
+fn merge(stem: &str, range: HashRange, parts: &[Bytes], newest_batch: Origin) -> Vec<(IndexRun, Bytes)> {
     let entries = sorted(parts, range, |entry: &IndexEntry| entry.minute);
     let ranges = if entries.len() > RUN_ENTRIES_MAX { range.quarters().to_vec() } else { vec![range] };
     let encode = |(number, range): (usize, HashRange)| {
-        IndexRun::encode(format!("{stem}{number}.bin"), range, range.of(&entries))
+        IndexRun::encode(format!("{stem}{number}.bin"), range, range.of(&entries), newest_batch)
     };
     ranges.into_iter().enumerate().map(encode).collect()
 }

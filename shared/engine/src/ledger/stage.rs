@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use daybook_compute::{
     batch::Batch,
-    posting::{IndexEntry, busy_spans, index_entries, number_equal_rows},
+    posting::{IndexEntry, Origin, batches_named, busy_spans, index_entries, number_equal_rows},
     segment::{self, Segment},
 };
 use daybook_model::{TenantId, Window, event};
@@ -47,6 +47,8 @@ pub(super) struct StagedSegment {
     pub has_derived_ids: bool,
     /// Marks and retired rows, none of which may go live unexamined.
     pub is_history: bool,
+    /// See [`batches_named`].
+    pub batches: [Origin; 2],
 }
 
 impl Staged {
@@ -56,6 +58,12 @@ impl Staged {
 
     pub fn span(&self) -> Option<Window> {
         self.segments.iter().map(|staged| staged.segment.span).reduce(|all, span| all.union(&span))
+    }
+
+    /// The oldest and the newest of the batches that its ids name.
+    pub(super) fn batches(&self) -> [Origin; 2] {
+        let named = || self.segments.iter().flat_map(|staged| staged.batches);
+        [named().min(), named().max()].map(Option::unwrap_or_default)
     }
 
     pub fn has_derived_ids(&self) -> bool {
@@ -217,9 +225,14 @@ fn encode_bucket(
     batches.iter().for_each(|batch| entries.extend(index_entries(batch)));
     let busy = busy_spans(batches.iter().flat_map(Batch::times).copied());
 
+    let named = batches_named(&batches);
+
     let BucketKey { tenant, date, is_history } = key;
     let staged = |(segment, bytes)| {
-        (StagedSegment { date, segment, busy: busy.clone(), has_derived_ids, is_history }, bytes)
+        (
+            StagedSegment { date, segment, busy: busy.clone(), has_derived_ids, is_history, batches: named },
+            bytes,
+        )
     };
     let (segments, files) = encode_segments(stem, batches).into_iter().map(staged).unzip();
     (Written { tenant, bucket_bytes, segments, entries: pile(&entries), types, feeds }, files)

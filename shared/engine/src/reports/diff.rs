@@ -150,6 +150,14 @@ impl Engine {
     ) -> Result<(Vec<Moved>, bool)> {
         let is_backwards = before.run.id.revision > after.run.id.revision;
         let (older, newer) = if is_backwards { (&after.run, &before.run) } else { (&before.run, &after.run) };
+        let head = self.ledger(&tenant.id).await?;
+        for run in [older, newer] {
+            match self.require_inputs_of(tenant, &head, run).await {
+                // The cells can still be compared.
+                Err(error) if error.kind == Kind::Conflict => return Ok((Vec::new(), true)),
+                checked => checked?,
+            }
+        }
         let earlier = self.ledger_at(&tenant.id, &older.inputs()?.pin).await?;
         let later = self.ledger_at(&tenant.id, &newer.inputs()?.pin).await?;
         let definition = self.definition_of(newer, tenant).await?;

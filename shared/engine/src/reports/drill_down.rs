@@ -29,7 +29,7 @@ impl Engine {
         row: &Values,
         after: Option<&str>,
     ) -> Result<Page<Event>> {
-        let run = self.published(tenant, edition).await?.run;
+        let run = self.published_with_inputs(tenant, edition).await?.run;
         let definition = self.definition_of(&run, tenant).await?;
         let question = run.question(&tenant.calendar, &definition)?;
         let row = Arc::new(dimensions_of(row, &definition, &question)?);

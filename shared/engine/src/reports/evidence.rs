@@ -108,7 +108,8 @@ impl Engine {
         file: &str,
     ) -> Result<Download> {
         tenant.require_active()?;
-        let segments = self.plan_of(&self.published(tenant, edition).await?.run).await?.segments();
+        let segments =
+            self.plan_of(&self.published_with_inputs(tenant, edition).await?.run).await?.segments();
         let input = segments.iter().map(file_of).find(|input| input.name() == file);
         let input = input
             .ok_or_else(|| Kind::NotFound.because(format!("the manifest lists no file {}", quoted(file))))?;
@@ -117,15 +118,16 @@ impl Engine {
 
     /// Computes a revision again from its pinned ledger, using neither its plan nor staged results.
     pub async fn verify(&self, tenant: &Tenant, edition: Edition<'_>) -> Result<Verification> {
-        let Published { run, outcome, .. } = self.published(tenant, edition).await?;
-        self.fetch_file(&outcome.artifact).await?;
+        let published = self.published_with_inputs(tenant, edition).await?;
+        let was = self.document_of(&published).await?;
+        let Published { run, outcome, .. } = published;
         let (inputs, definition) = (run.inputs()?, self.definition_of(&run, tenant).await?);
         let segments = self.ledger_at(&tenant.id, &inputs.pin).await?.segments_of(&inputs.windows).await?;
         for segment in &segments {
             self.fetch_file(&file_of(segment)).await?;
         }
         let merged = self.compute_here(run.question(&tenant.calendar, &definition)?, segments, None).await?;
-        let document = Arc::new(self.document(&run, tenant, definition, merged).await?);
+        let document = Arc::new(self.document(&run, tenant, definition, merged, Some(&was)).await?);
         let recomputed_sha256 = self.checksum(self.render(document.clone(), Format::Json).await?).await;
         Ok(Verification {
             run: run.id,

@@ -7,7 +7,7 @@ use daybook_compute::{
     figures::Figures,
     kernel::Question,
 };
-use daybook_model::{Definition, Subject};
+use daybook_model::{Definition, Ranking, Subject};
 
 use super::{Mismatch, Run, controls::MISMATCHES_MAX, shard::Progress};
 use crate::{
@@ -55,7 +55,9 @@ impl Engine {
         }
         let definition = self.definition_of(run, tenant).await?;
         Ok(match self.merge_shards(run.question(&tenant.calendar, &definition)?, progress, None).await? {
-            Ok(merged) => Verdict::Sound(Box::new(self.document(run, tenant, definition, merged).await?)),
+            Ok(merged) => {
+                Verdict::Sound(Box::new(self.document(run, tenant, definition, merged, None).await?))
+            }
             Err(damaged) => Verdict::Damaged(damaged),
         })
     }
@@ -92,23 +94,27 @@ impl Engine {
         Ok(merged.map_err(|damaged| damaged.into_iter().map(|place| ids[place]).collect()))
     }
 
-    /// A run's report. It depends on nothing but the run's fixed inputs, so it can be made again.
+    /// A run's report. It depends on nothing but the run's fixed inputs, so it can be made again:
+    /// then a ranking's targets are described as they were in `published`.
     pub(crate) async fn document(
         &self,
         run: &Run,
         tenant: &Tenant,
         definition: Definition,
         merged: Merged,
+        published: Option<&Document>,
     ) -> Result<Document> {
         let (window, completeness) = (run.window, completeness_of(&definition));
-        let finish = move || {
-            let figures = match &definition.subject {
-                Subject::Ranking(ranking) => merged.figures.ranked(ranking.top as usize),
-                Subject::Report(_) => merged.figures,
-            };
-            (figures.digest(&window), figures)
-        };
-        let (digest, Figures { columns, rows, totals }) = self.host.compute(finish).await;
+        let Merged { mut figures, events } = merged;
+        if let Subject::Ranking(Ranking { target, top, .. }) = definition.subject {
+            figures = self.host.compute(move || figures.ranked(top as usize)).await;
+            match published {
+                Some(published) => figures.describe_targets_as(&published.rows),
+                None => self.describe_targets(&tenant.id, &target, &mut figures).await?,
+            }
+        }
+        let (digest, Figures { columns, rows, totals }) =
+            self.host.compute(move || (figures.digest(&window), figures)).await;
         Ok(Document {
             tenant: tenant.name.clone(),
             report: run.id.report.clone(),
@@ -118,7 +124,7 @@ impl Engine {
             window: run.zoned_window(),
             definition_version: run.definition_version,
             watermark: run.inputs()?.watermark,
-            events: merged.events,
+            events,
             digest,
             completeness,
             columns,

@@ -201,6 +201,10 @@ impl Engine {
             let was = self.stored_run(id).await?;
             self.owner_of(id).await?.require_active()?;
             match was.stage {
+                // It could not even be planned, since its events are purged.
+                Stage::Failed { .. } if was.inputs.is_none() => {
+                    return Err(self.refusal(id, "a run without inputs cannot be retried").await?);
+                }
                 Stage::Failed { followed: false } => {}
                 Stage::Computing | Stage::Validating => return self.run(id).await,
                 _ => {

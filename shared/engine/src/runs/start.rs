@@ -10,6 +10,7 @@ use super::{
     Call, Publication, Run, RunId, Stage, Trigger,
     decision::{Decision, History},
     ending::superseded_by,
+    plan::windows_of,
     record::{Effort, LEASE, Origin, PATIENCE, Punctuality},
     requests::Receipt,
 };
@@ -104,7 +105,16 @@ impl Engine {
             _ => self.draft(&books.tenant, order, history, &definition)?,
         };
         let mut shards = Vec::new();
+        let windows = windows_of(&books.tenant.calendar, &definition, &order.period, run.window);
+        let purged = books.ledger.require_inputs(&definition.metrics, &windows).err();
         match why_unready(&books.ledger, &definition, &order.period, run.window.end) {
+            _ if let Some(purged) = purged => match order.origin.trigger {
+                Trigger::Close | Trigger::Rerun | Trigger::Request => return Err(purged),
+                Trigger::Changes if history.is_some_and(|history| history.latest.id != run.id) => {
+                    return Ok(Some(Started { run: None }));
+                }
+                _ => run = run.resting(Stage::Failed { followed: false }, Some(purged.message), self.now()),
+            },
             Some(why) if matches!(order.origin.trigger, Trigger::Close | Trigger::Rerun) => {
                 return Err(Kind::Conflict.because(why));
             }

@@ -1,24 +1,33 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Definition, Invalid, Mapping, Measure, Metric, Subject, event, unknown};
+use crate::{Definition, Dimension, EntryKind, Invalid, Mapping, Measure, Metric, Subject, event, unknown};
 
 /// How many formulas may be built one on another.
 const FORMULA_DEPTH_MAX: usize = 32;
 
-/// Metrics, reports and rankings in the order in which they were declared, and mappings.
+/// Metrics, dimensions, reports and rankings in the order in which they were declared, and mappings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalogue {
     pub metrics: Vec<Metric>,
     pub subjects: Vec<Subject>,
     pub mappings: BTreeMap<String, Mapping>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dimensions: Vec<Dimension>,
+    /// The [keys](crate::Entry::key) of the entries that no file has declared, and so none prunes.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub made_by_api: BTreeSet<(EntryKind, String)>,
 }
 
 impl Catalogue {
     pub fn metric(&self, name: &str) -> Result<&Metric, Invalid> {
-        let found = self.metrics.iter().find(|metric| metric.name == name);
+        let found = self.metrics_and_parts().find(|metric| metric.name == name);
         found.ok_or_else(|| unknown("metric", name, self.metrics.iter().map(|metric| &metric.name)))
+    }
+
+    fn metrics_and_parts(&self) -> impl Iterator<Item = &Metric> {
+        self.metrics.iter().flat_map(|metric| metric.parts.iter().chain([metric]))
     }
 
     pub fn subject(&self, name: &str) -> Result<&Subject, Invalid> {
@@ -47,7 +56,7 @@ impl Catalogue {
     }
 
     pub fn measures(&self) -> impl Iterator<Item = (&Metric, &Measure)> {
-        self.metrics.iter().filter_map(|metric| Some((metric, metric.measure()?)))
+        self.metrics_and_parts().filter_map(|metric| Some((metric, metric.measure()?)))
     }
 
     pub fn numeric_fields(&self) -> NumericFields {

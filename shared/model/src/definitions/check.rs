@@ -6,6 +6,7 @@ use super::catalogue::Walk;
 use crate::{Catalogue, Invalid, Metric, Subject, change_column, event};
 
 const METRICS_MAX: usize = 500;
+const DIMENSIONS_MAX: usize = 32;
 const SUBJECTS_MAX: usize = 100;
 const MAPPINGS_MAX: usize = 50;
 
@@ -26,6 +27,7 @@ impl Catalogue {
     pub fn check(&self) -> Result<(), Fault> {
         for (section, count, count_max) in [
             ("metrics", self.metrics.len(), METRICS_MAX),
+            ("dimensions", self.dimensions.len(), DIMENSIONS_MAX),
             ("reports", self.subjects.len(), SUBJECTS_MAX),
             ("mappings", self.mappings.len(), MAPPINGS_MAX),
         ] {
@@ -36,12 +38,23 @@ impl Catalogue {
                 ));
             }
         }
+        self.declared_dimensions().try_for_each(|name| self.check_spelling(name))?;
         self.metrics.iter().try_for_each(|metric| self.check_needs(metric))?;
         let mut walk = Walk::new(self);
         for Metric { name, .. } in &self.metrics {
             walk.visit(name).map_err(|problem| fault(&["metrics", name, "formula"], problem))?;
         }
         self.subjects.iter().try_for_each(|subject| self.check_subject(subject))
+    }
+
+    fn check_spelling(&self, dimension: &str) -> Result<(), Fault> {
+        match self.dimension(dimension) {
+            Ok(first) if first != dimension => Err(fault(
+                &["dimensions", dimension],
+                Invalid(format!("this is the same field as `{first}`")),
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn check_needs(&self, metric: &Metric) -> Result<(), Fault> {

@@ -12,6 +12,7 @@ use crate::{Aggregate, Catalogue, Expression, Filter, Metric, Rule, Subject};
 pub enum EntryKind {
     Tenant,
     Metric,
+    Dimension,
     Report,
     Ranking,
     Mapping,
@@ -56,7 +57,10 @@ impl<'a> Entry<'a> {
 
 impl Catalogue {
     pub fn is_empty(&self) -> bool {
-        self.metrics.is_empty() && self.subjects.is_empty() && self.mappings.is_empty()
+        self.metrics.is_empty()
+            && self.subjects.is_empty()
+            && self.mappings.is_empty()
+            && self.dimensions.is_empty()
     }
 
     pub fn entries(&self) -> Vec<Entry<'_>> {
@@ -66,7 +70,12 @@ impl Catalogue {
             name,
             settings: json!(mapping),
         });
-        metrics.chain(self.subjects.iter().map(Subject::entry)).chain(mappings).collect()
+        let dimensions = self.dimensions.iter().map(|dimension| Entry {
+            kind: EntryKind::Dimension,
+            name: &dimension.name,
+            settings: json!({ "name": dimension.display_name }),
+        });
+        metrics.chain(dimensions).chain(self.subjects.iter().map(Subject::entry)).chain(mappings).collect()
     }
 
     /// These entries, with those of `newer` added or put in their places.
@@ -75,16 +84,38 @@ impl Catalogue {
             metrics: merged(&self.metrics, &newer.metrics, |metric| &metric.name),
             subjects: merged(&self.subjects, &newer.subjects, Subject::name),
             mappings: self.mappings.clone().into_iter().chain(newer.mappings.clone()).collect(),
+            dimensions: merged(&self.dimensions, &newer.dimensions, |dimension| &dimension.name),
+            made_by_api: &self.without(newer).made_by_api | &newer.made_by_api,
         }
     }
 
     /// The entries whose names `other` does not have.
     pub fn without(&self, other: &Self) -> Self {
+        let taken: BTreeSet<EntryKey> = other.keys().collect();
+        self.only(|key| !taken.contains(&key))
+    }
+
+    /// The entries whose keys are wanted.
+    pub fn only(&self, is_wanted: impl Fn(EntryKey) -> bool) -> Self {
         let mut rest = self.clone();
-        rest.metrics.retain(|metric| other.metrics.iter().all(|taken| taken.name != metric.name));
-        rest.subjects.retain(|subject| other.subjects.iter().all(|taken| taken.name() != subject.name()));
-        rest.mappings.retain(|name, _| !other.mappings.contains_key(name));
+        rest.metrics.retain(|metric| is_wanted((EntryKind::Metric, &metric.name)));
+        rest.dimensions.retain(|dimension| is_wanted((EntryKind::Dimension, &dimension.name)));
+        rest.subjects.retain(|subject| is_wanted((EntryKind::Report, subject.name())));
+        rest.mappings.retain(|name, _| is_wanted((EntryKind::Mapping, name)));
+        rest.made_by_api.retain(|(kind, name)| is_wanted((*kind, name)));
         rest
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = EntryKey<'_>> {
+        let metrics = self.metrics.iter().map(|metric| (EntryKind::Metric, metric.name.as_str()));
+        metrics
+            .chain(self.declared_dimensions().map(|name| (EntryKind::Dimension, name)))
+            .chain(self.subjects.iter().map(|subject| (EntryKind::Report, subject.name())))
+            .chain(self.mappings.keys().map(|name| (EntryKind::Mapping, name.as_str())))
+    }
+
+    pub fn is_made_by_api(&self, (kind, name): EntryKey) -> bool {
+        self.made_by_api.contains(&(kind, name.to_owned()))
     }
 }
 
@@ -105,6 +136,8 @@ fn written(filter: &Filter) -> Option<&Filter> {
 impl Metric {
     pub fn entry(&self) -> Entry<'_> {
         let mut settings = json!({ "name": self.display_name, "unit": self.unit, "decimals": self.decimals });
+        settings["type"] = json!(self.declared_type);
+        settings["default"] = json!(self.default_value);
         match &self.rule {
             Rule::Formula(formula) => settings["formula"] = json!(formula),
             Rule::Measure(measure) => {

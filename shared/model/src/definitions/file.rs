@@ -7,13 +7,14 @@ mod table;
 use toml::de::{DeTable, DeValue};
 
 use crate::{
-    Catalogue, Convention, Fault, Invalid, Mapping, Zone, check_name, check_plain_name, parse_clock_time,
+    Catalogue, Convention, Dimension, Fault, Invalid, Mapping, Zone, check_name, check_plain_name,
+    parse_clock_time,
 };
 use table::{Problem, Setting, Table};
 
 const PROBLEMS_SHOWN_MAX: usize = 20;
 const LINE_CHARACTERS_SHOWN_MAX: usize = 160;
-const SECTIONS: [&str; 6] = ["group", "tenants", "metrics", "reports", "rankings", "mappings"];
+const SECTIONS: [&str; 7] = ["group", "tenants", "metrics", "dimensions", "reports", "rankings", "mappings"];
 
 /// What a file declares. Its reports may name metrics that were applied before, so the rules that
 /// span entries are checked on the merged catalogue: see [`DefinitionFile::explain`].
@@ -80,11 +81,16 @@ impl DefinitionFile {
     }
 
     fn read_entry(&mut self, section: &str, entry: Setting) -> Result<(), Problem> {
-        let check = if matches!(section, "tenants" | "metrics") { check_name } else { check_plain_name };
+        let check = if matches!(section, "tenants" | "metrics" | "dimensions") {
+            check_name
+        } else {
+            check_plain_name
+        };
         check(section.trim_end_matches('s'), entry.key).map_err(|problem| entry.problem(problem))?;
         match section {
             "tenants" => self.tenants.push(read_tenant(entry)?),
             "metrics" => self.catalogue.metrics.push(metrics::read(entry)?),
+            "dimensions" => self.catalogue.dimensions.push(read_dimension(entry)?),
             "mappings" => drop(self.catalogue.mappings.insert(entry.key.to_owned(), read_mapping(entry)?)),
             _ if self.catalogue.subjects.iter().any(|subject| subject.name() == entry.key) => {
                 return Err(
@@ -143,6 +149,11 @@ fn read_tenant(entry: Setting) -> Result<TenantEntry, Problem> {
         week_starts: table.optional("week_starts", Setting::parsed)?.unwrap_or_default(),
     };
     Ok(TenantEntry { name, convention: Some(convention) })
+}
+
+fn read_dimension(entry: Setting) -> Result<Dimension, Problem> {
+    let display_name = entry.table()?.allowing(&["name"])?.optional("name", Setting::text)?;
+    Dimension::new(entry.key, display_name).map_err(|problem| entry.problem(problem))
 }
 
 fn read_mapping(entry: Setting) -> Result<Mapping, Problem> {

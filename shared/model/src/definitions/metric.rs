@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Expression, Filter, event};
+use crate::{Decimal, Expression, Filter, Invalid, MetricType, check_name, event};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Metric {
@@ -10,6 +10,14 @@ pub struct Metric {
     /// The places to which each division, and an average, is rounded.
     pub decimals: u8,
     pub rule: Rule,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared_type: Option<MetricType>,
+    /// Where each period's live counter starts, if not at zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_value: Option<Decimal>,
+    /// The metrics that come with it: a ratio's numerator and denominator.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Self>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,7 +31,7 @@ pub enum Rule {
 /// An aggregate over some of the events.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Measure {
-    /// Event types. An empty list takes every type.
+    /// Event types. An empty list takes every event but increments.
     pub events: Vec<String>,
     pub filter: Filter,
     pub aggregate: Aggregate,
@@ -53,7 +61,25 @@ impl Metric {
     pub const DEFAULT_DECIMALS: u8 = 6;
 
     pub fn new(name: impl Into<String>, rule: Rule) -> Self {
-        Self { name: name.into(), display_name: None, unit: None, decimals: Self::DEFAULT_DECIMALS, rule }
+        Self {
+            name: name.into(),
+            display_name: None,
+            unit: None,
+            decimals: Self::DEFAULT_DECIMALS,
+            rule,
+            declared_type: None,
+            default_value: None,
+            parts: Vec::new(),
+        }
+    }
+
+    pub fn check_name(name: &str) -> Result<(), Invalid> {
+        if name == event::CURRENCY {
+            return Err(Invalid(
+                "a metric cannot be named `currency`: rows have a column of that name".into(),
+            ));
+        }
+        check_name("metric", name)
     }
 
     /// What people see.

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
-use daybook_engine::{EventName, IdempotencyKey, Receipt, Seal};
+use daybook_engine::{EventName, Receipt, Seal};
 use daybook_model::Decimal;
 use daybook_readers::Recipient;
 use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use crate::{
@@ -42,13 +41,11 @@ async fn send_events(
     RawBody(body): RawBody,
     request: axum::extract::Request,
 ) -> Result<(StatusCode, Json<Receipt>)> {
-    let Call { engine, tenant, idempotency_key, .. } = call;
     let body = with_cloud_event_headers(request.into_parts().0.headers, body)?;
     if body.is_empty() {
         return Err(Problem::malformed("the body is empty; send one event, an array or JSON Lines"));
     }
-    let key =
-        idempotency_key.map(|key| IdempotencyKey { key, request_digest: hex::encode(Sha256::digest(&body)) });
+    let (key, Call { engine, tenant, .. }) = (call.key_for(&body), call);
     let recipient = Recipient::new(tenant.calendar.clone(), engine.catalogue(&tenant).await?);
     let events = daybook_readers::events(&body, &recipient, engine.now()).map_err(Problem::invalid)?;
     Ok((StatusCode::ACCEPTED, Json(engine.accept(&tenant, events, key.as_ref()).await?)))

@@ -80,6 +80,7 @@ impl Furnished {
             ("{period}", "2026-06-11"),
             ("{tenant}", "acme"),
             ("{part}", "0"),
+            ("{code}", "absent"),
             ("{database}", "spare"),
             ("{feed}", "orders"),
         ];

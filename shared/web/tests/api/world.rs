@@ -19,6 +19,7 @@ use tower_service::Service;
 pub const DEFINITIONS: &str = r#"
 [metrics]
 gross = { event = "payment", aggregate = "sum", field = "amount" }
+visits = { type = "count" }
 
 [reports.sales]
 period = "day"

@@ -1,8 +1,21 @@
 use super::table::{Problem, Setting, Table};
 use crate::{Aggregate, Expression, Filter, Invalid, Measure, Metric, Rule, event, quoted, unknown};
 
-const KEYS: [&str; 10] =
-    ["event", "aggregate", "field", "expression", "where", "lag", "formula", "decimals", "name", "unit"];
+const KEYS: [&str; 12] = [
+    "event",
+    "aggregate",
+    "field",
+    "expression",
+    "where",
+    "lag",
+    "formula",
+    "decimals",
+    "name",
+    "unit",
+    "type",
+    "default",
+];
+const MEASURE_KEYS: [&str; 6] = ["event", "aggregate", "field", "expression", "where", "lag"];
 const AGGREGATES: [&str; 8] = ["count", "sum", "min", "max", "average", "latest", "distinct", "retained"];
 /// With 20 whole digits, this is as many as a decimal can hold.
 const DECIMALS_MAX: u32 = 18;
@@ -10,24 +23,27 @@ const EVENT_TYPES_MAX: usize = 100;
 pub(super) const LAG_MAX: u32 = 10_000;
 
 pub(super) fn read(entry: Setting) -> Result<Metric, Problem> {
-    if entry.key == event::CURRENCY {
-        return Err(entry.problem("a metric cannot be named `currency`: rows have a column of that name"));
-    }
+    Metric::check_name(entry.key).map_err(|problem| entry.problem(problem))?;
     let table = entry.table()?.allowing(&KEYS)?;
-    let rule = match table.get("formula") {
-        None => Rule::Measure(read_measure(table)?),
-        Some(formula) => {
-            table.forbid(&["event", "aggregate", "field", "expression", "where", "lag"], "`formula`")?;
-            Rule::Formula(formula.parsed()?)
+    let metric = match (table.get("type"), table.optional("formula", Setting::parsed)?) {
+        (Some(setting), formula) => {
+            table.forbid(&MEASURE_KEYS, "`type`")?;
+            Metric::of_type(entry.key, setting.parsed()?, formula)
+                .map_err(|problem| setting.problem(problem))?
         }
+        (None, Some(formula)) => {
+            table.forbid(&MEASURE_KEYS, "`formula`")?;
+            Metric::new(entry.key, Rule::Formula(formula))
+        }
+        (None, None) => Metric::new(entry.key, Rule::Measure(read_measure(table)?)),
     };
     let decimals = table.optional("decimals", |decimals| decimals.whole(0..=DECIMALS_MAX))?;
     Ok(Metric {
-        name: entry.key.to_owned(),
         display_name: table.optional("name", Setting::text)?,
         unit: table.optional("unit", Setting::text)?,
         decimals: decimals.map_or(Metric::DEFAULT_DECIMALS, |decimals| decimals as u8),
-        rule,
+        default_value: table.optional("default", Setting::deserialized)?,
+        ..metric
     })
 }
 

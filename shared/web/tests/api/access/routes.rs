@@ -15,6 +15,7 @@ use Least::*;
 
 const REASON: &str = r#"{"reason": "a test"}"#;
 const EVENTS: &str = r#"{"reason": "a test", "events": [{"type": "payment", "id": "p1"}]}"#;
+const VISITS: &str = r#"{"metric_code": "visits"}"#;
 const BACKFILL: &str = r#"{"report": "sales", "date": "2026-05-01", "to": "2026-05-02", "reason": "a test"}"#;
 
 /// The route with any query, who may use it, a body, and the status that the first such caller gets.
@@ -55,6 +56,26 @@ pub const ROUTES: &[(&str, Least, &str, u16)] = &[
     ("POST /api/backfills/{backfill}/cancel", Admin, REASON, 200),
     ("GET /api/status", Viewer, "", 200),
     ("POST /api/tick", Operator, "", 200),
+
+    ("GET /api/stats/metric/", Viewer, "", 200),
+    ("POST /api/stats/metric/", Admin, VISITS, 200),
+    ("DELETE /api/stats/metric/{code}", Admin, "", 404),
+    ("GET /api/stats/dimension/", Viewer, "", 200),
+    ("POST /api/stats/dimension/", Admin, r#"{"dimension_code": "role"}"#, 200),
+    ("DELETE /api/stats/dimension/{code}", Admin, "", 404),
+    ("POST /api/stats/increment/", Writer, VISITS, 200),
+    ("POST /api/stats/increment/multi/", Writer, r#"{"increments": [{"metric_code": "visits"}]}"#, 200),
+    ("GET /api/stats/query/?metric_code=visits", Viewer, "", 200),
+    ("GET /api/stats/aggregate/?metric_code=gross&dimension_key=channel", Viewer, "", 200),
+    ("GET /api/stats/ranking/?metric_code=visits", Viewer, "", 404),
+    ("POST /api/stats/ranking/", Admin, r#"{"metric_code": "gross", "dimension_key": "channel"}"#, 200),
+    ("DELETE /api/stats/ranking/{code}", Admin, "", 404),
+    ("GET /api/stats/config/", Viewer, "", 200),
+    ("POST /api/stats/config/", Admin, VISITS, 200),
+    ("POST /api/stats/target/", Writer, r#"{"dimension_key": "channel", "target_id": "web"}"#, 200),
+    ("GET /api/stats/reset/?metric_code=visits", Viewer, "", 200),
+    ("POST /api/stats/reset/", Admin, VISITS, 200),
+    ("POST /api/stats/purge/", Admin, r#"{"before_date": "2020-01-01"}"#, 200),
 
     ("POST /api/definitions", Admin, "[metrics]\norders = { aggregate = \"count\" }", 200),
     ("GET /api/definitions", Viewer, "", 200),
