@@ -29,7 +29,9 @@ fn workbook(cells: &[u8]) -> Vec<u8> {
     let sheet = [SHEET_START.as_bytes(), cells, SHEET_END.as_bytes()].concat();
     let parts = PARTS.map(|(name, content)| (name, content.as_bytes()));
     for (name, content) in parts.into_iter().chain([("xl/worksheets/sheet1.xml", &sheet[..])]) {
-        archive.start_file(name, SimpleFileOptions::default().compression_method(CompressionMethod::Stored)).unwrap();
+        archive
+            .start_file(name, SimpleFileOptions::default().compression_method(CompressionMethod::Stored))
+            .unwrap();
         archive.write_all(content).unwrap();
     }
     archive.finish().unwrap().into_inner()

@@ -18,6 +18,7 @@ mod desk;
 mod guide;
 mod ledger;
 mod manners;
+mod providers;
 mod reports;
 mod schedule;
 mod statistics;

@@ -28,6 +28,15 @@ pub(crate) fn longest_text(column: &Column) -> usize {
     offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0) as usize
 }
 
+/// Whether some text's first byte passes the test, which rules out most columns at little cost.
+pub(crate) fn any_begins(column: &Column, test: impl Fn(u8) -> bool) -> bool {
+    let Some(texts) = texts(column) else { return false };
+    let (bytes, mut begins) = (texts.value_data(), [false; 256]);
+    let firsts = texts.value_offsets().iter().filter_map(|start| bytes.get(*start as usize));
+    firsts.for_each(|first| begins[usize::from(*first)] = true);
+    (0..=u8::MAX).any(|first| begins[usize::from(first)] && test(first))
+}
+
 /// Calls `visit` with each text and the number of rows that it stands for.
 pub(crate) fn tally(column: &Column, mut visit: impl FnMut(&str, u64)) {
     let Column::Coded(coded) = column else {

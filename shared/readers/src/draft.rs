@@ -126,6 +126,9 @@ fn metrics(sample: &Sample, mapping: &Mapping, notes: &mut Vec<String>) -> Vec<(
     };
     let (sales, refunds) = sample.sale_and_refund_types(mapping);
     let mut metrics = vec![("events", format!("{}aggregate = \"count\"", of(&sales)))];
+    if sales.len() > 1 {
+        notes.push(format!("the types {} are all taken to be sales", toml(&sales)));
+    }
     let mut net = Vec::new();
     let amount = sample
         .amount()
@@ -138,8 +141,9 @@ fn metrics(sample: &Sample, mapping: &Mapping, notes: &mut Vec<String>) -> Vec<(
             notes.push(format!("the amount is taken to be {}", quoted(&amount.to_string().replace('`', ""))));
             metrics.push(("gross", sum(&sales, amount.clone())));
             net.push("gross");
-            if !refunds.is_empty() {
-                metrics.push(("refunds", sum(&refunds, Expression::Abs(amount.into()))));
+            let refunded = sample.refunded(mapping).map(name).or((!refunds.is_empty()).then_some(amount));
+            if let Some(refunded) = refunded {
+                metrics.push(("refunds", sum(&refunds, Expression::Abs(refunded.into()))));
                 net.push("refunds");
             }
         }

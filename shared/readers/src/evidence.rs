@@ -196,6 +196,8 @@ impl FieldEvidence {
         let values = columns::count_filled(column) as u64;
         let mut evidence = Self { heading: field.heading.clone(), index, values, ..Self::default() };
         let may_hold_numbers = !plan.is_label(name) && !plan.time.contains(name);
+        let may_matter =
+            |first: u8| guard::may_begin(first) || may_hold_numbers && !first.is_ascii_lowercase();
         let mut ambiguous = None;
         match column {
             _ if values == 0 || plan.time.contains(name) => {}
@@ -204,6 +206,7 @@ impl FieldEvidence {
                 evidence.negatives = units.values().iter().filter(|units| **units < 0).count() as u64;
                 evidence.proves_point = *scale > 0;
             }
+            Column::Coded(_) | Column::Text(_) if !columns::any_begins(column, may_matter) => {}
             _ => columns::tally(column, |text, count| {
                 evidence.guarded += if guard::inside(text).is_some() { count } else { 0 };
                 if let Some(shape) = may_hold_numbers.then(|| number::shape(text)).flatten() {

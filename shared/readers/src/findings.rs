@@ -32,11 +32,11 @@ pub struct Findings {
     pub(crate) events: u64,
     pub(crate) matched: u64,
     pub(crate) span: Option<Window>,
-    /// A recipient for each different catalogue that got events.
+    /// The first recipient with each different catalogue that got events.
     pub(crate) recipients: BTreeSet<u32>,
     /// The stored fields that have a value.
     pub(crate) filled: BTreeSet<String>,
-    /// For the fields that definitions select by: the values that they ask for and that occur, and some others.
+    /// What occurs in the fields that definitions select by.
     pub(crate) values: BTreeMap<String, Values>,
     /// By type, then by currency.
     pub(crate) totals: BTreeMap<String, BTreeMap<String, Totals>>,

@@ -7,7 +7,11 @@ mod parquet;
 mod text;
 mod workbook;
 
-use std::io::Read;
+use std::{
+    fmt::Display,
+    io::Read,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -87,6 +91,14 @@ pub(crate) fn open(input: &Input, plan: &Plan, findings: &mut Findings) -> Resul
             }
         }
     }
+}
+
+/// A library may panic on a damaged file, which must not stop the work of others.
+fn without_panics<T>(
+    read: impl FnOnce() -> Result<T, Problem>,
+    damaged: impl FnOnce(&dyn Display) -> Problem,
+) -> Result<T, Problem> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged(&"its structure is broken")))
 }
 
 fn record_too_long() -> Problem {

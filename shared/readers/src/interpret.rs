@@ -77,11 +77,15 @@ pub(crate) fn events(
     let mut batch = fields::assemble(&rows, origin, plan, findings);
     instants::Instants::resolve(moments, &rows, recipients.as_deref(), origin, plan, findings)
         .add_to(&mut batch);
-    let batches = split(batch, recipients);
-    for (recipient, batch) in &batches {
-        checks::check(batch, *recipient as u32, rows.place, origin, plan, findings);
+    drop_empty_columns(&mut batch);
+    // A group's tenants, however many, are checked together.
+    let catalogues: Option<Vec<u32>> = recipients.as_ref().map(|recipients| {
+        recipients.iter().map(|recipient| plan.first_with_same_catalogue[*recipient as usize]).collect()
+    });
+    for (recipient, batch) in split(&batch, catalogues) {
+        checks::check(&batch, recipient as u32, rows.place, origin, plan, findings);
     }
-    if findings.problems.is_empty() { batches } else { Vec::new() }
+    if findings.problems.is_empty() { split(&batch, recipients) } else { Vec::new() }
 }
 
 /// Which rows pass the mapping's `where`, unless all do.
@@ -113,13 +117,20 @@ fn recipients(rows: &Rows, plan: &Plan, problems: &mut Problems) -> Option<Vec<u
     Some(found.into_iter().map(Option::unwrap_or_default).collect())
 }
 
-fn split(mut batch: Batch, recipients: Option<Vec<u32>>) -> Vec<(usize, Batch)> {
+fn drop_empty_columns(batch: &mut Batch) {
     let empty =
         batch.columns().filter(|(name, column)| *name != event::ID && columns::count_filled(column) == 0);
     for name in empty.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
         batch.remove(&name);
     }
-    let Some(recipients) = recipients else { return vec![(0, batch)] };
+}
+
+fn split(batch: &Batch, recipients: Option<Vec<u32>>) -> Vec<(usize, Batch)> {
+    let recipients = recipients.unwrap_or_default();
+    let first = recipients.first().copied().unwrap_or(0);
+    if recipients.iter().all(|recipient| *recipient == first) {
+        return vec![(first as usize, batch.clone())];
+    }
     let mut rows_of: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
     recipients
         .into_iter()

@@ -22,7 +22,7 @@ pub struct Flags {
     /// The column that holds the time; twice for a date and a time of day
     #[arg(long, value_name = "COLUMN")]
     time_column: Vec<String>,
-    /// Every row's currency, as an ISO code
+    /// The currency of rows that name none, as an ISO code
     #[arg(long, value_name = "CODE")]
     currency: Option<String>,
     /// The column that holds each row's currency

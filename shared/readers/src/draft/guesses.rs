@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use daybook_compute::batch::Column;
 use daybook_model::{Mapping, event, quoted};
 
 use crate::{
@@ -116,15 +117,14 @@ pub(super) struct Profile {
     name: String,
     /// As definitions should spell it.
     pub field: String,
+    column: Column,
     evidence: FieldEvidence,
     distinct: BTreeSet<String>,
 }
 
 impl Profile {
     pub fn is_mostly_negative(&self) -> bool {
-        let is_positive = |text: &&String| {
-            text.contains(['1', '2', '3', '4', '5', '6', '7', '8', '9']) && !text.contains(['-', '(', '−'])
-        };
+        let is_positive = |text: &&String| is_nonzero(text) && !text.contains(['-', '(', '−']);
         self.evidence.negatives as usize > self.distinct.iter().filter(is_positive).count()
     }
 
@@ -157,7 +157,14 @@ impl Sample {
             let stored = stored_name(name, plan, |name| rows.field(name).is_some()).unwrap_or(name.clone());
             let field = if stored == event::field_name(heading) { heading.clone() } else { stored };
             let evidence = FieldEvidence::gather(&rows, index, plan);
-            Profile { heading: heading.clone(), name: name.clone(), field, evidence, distinct }
+            Profile {
+                heading: heading.clone(),
+                name: name.clone(),
+                field,
+                column: column.clone(),
+                evidence,
+                distinct,
+            }
         });
         Self { rows: rows.len(), profiles: profiles.collect() }
     }
@@ -181,13 +188,14 @@ impl Sample {
         if matches!(mapping.time_column.as_slice(), [only] if event::field_name(only) == event::TIME) {
             mapping.time_column.clear();
         }
-        if mapping.id_column.is_empty() {
-            mapping.id_column.extend(self.id(notes));
-        }
         if mapping.event_type.is_none() && mapping.type_column.is_none() && self.get(event::TYPE).is_none() {
             let has_refunds =
                 |profile: &Profile| profile.distinct.iter().any(|value| rank(value, REFUND_WORDS).is_some());
             mapping.type_column = heading(self.named(TYPE_WORDS, has_refunds));
+        }
+        if mapping.id_column.is_empty() {
+            let has_refunds = !self.sale_and_refund_types(&mapping).1.is_empty();
+            mapping.id_column.extend(self.id(has_refunds, notes));
         }
         if mapping.timezone.is_none() && mapping.timezone_column.is_none() {
             let is_zones =
@@ -200,7 +208,8 @@ impl Sample {
         mapping
     }
 
-    fn id(&self, notes: &mut Vec<String>) -> Option<String> {
+    /// One order can be refunded twice, so its number does not identify a refund.
+    fn id(&self, has_refunds: bool, notes: &mut Vec<String>) -> Option<String> {
         if let Some(id) = self.get(event::ID) {
             if id.distinct.len() < self.rows {
                 notes.push(format!(
@@ -215,7 +224,12 @@ impl Sample {
             let is_of_another = rank(&profile.name, BUYER_WORDS)
                 .or(rank(&profile.name, &["product", "item", "sku", "paid"]))
                 .is_some();
-            ends_as_id && !is_of_another && profile.distinct.len() == self.rows && !profile.is_row_number()
+            let is_of_an_order = has_refunds && rank(&profile.name, &["order", "订单", "交易号"]).is_some();
+            ends_as_id
+                && !is_of_another
+                && !is_of_an_order
+                && profile.distinct.len() == self.rows
+                && !profile.is_row_number()
         };
         let id = self.named(ID_WORDS, is_id).first().map(|id| id.heading.clone());
         notes.push(match &id {
@@ -235,7 +249,8 @@ impl Sample {
         });
         if let [first, second, ..] = found.as_slice() {
             let (first, second) = (quoted(&first.heading), quoted(&second.heading));
-            notes.push(format!("{second} is a second currency column; check that the amounts are in {first}, or pass --currency-column"));
+            let advice = format!("check that the amounts are in {first}, or pass --currency-column");
+            notes.push(format!("{second} is a second currency column; {advice}"));
         }
         let sign = self.amount().last().and_then(|amount| amount.evidence.currency_signs.first());
         if let Some(sign) = sign.filter(|_| found.is_empty() && mapping.currency.is_none()) {
@@ -249,7 +264,10 @@ impl Sample {
 
     /// One column, or a quantity and a price, or none.
     pub fn amount(&self) -> Vec<&Profile> {
-        let is_amount = |profile: &Profile| profile.is_number() && rank(&profile.name, FEE_WORDS).is_none();
+        let is_amount = |profile: &Profile| {
+            profile.is_number()
+                && rank(&profile.name, FEE_WORDS).or(rank(&profile.name, REFUND_WORDS)).is_none()
+        };
         let first = |words| self.named(words, is_amount).first().copied();
         let fraction =
             || self.profiles.iter().find(|profile| is_amount(profile) && profile.evidence.has_fractions());
@@ -258,6 +276,25 @@ impl Sample {
             (None, Some(quantity), Some(price)) => vec![quantity, price],
             (None, _, None) => fraction().into_iter().collect(),
         }
+    }
+
+    /// The column that holds what was refunded, unless the amount of a refund's row does.
+    pub fn refunded(&self, mapping: &Mapping) -> Option<&Profile> {
+        let refunds = self.sale_and_refund_types(mapping).1;
+        if let Some((types, amount)) = self.type_column(mapping).zip(self.amount().first()) {
+            let is_refund =
+                types.column.map(|name| refunds.iter().any(|refund| refund == guard::strip(name)));
+            if amount.column.map(is_nonzero).into_iter().zip(is_refund).any(|both| both == (true, true)) {
+                return None;
+            }
+        }
+        let is_amount =
+            |profile: &Profile| profile.is_number() && rank(&profile.name, AMOUNT_WORDS).is_some();
+        self.named(REFUND_WORDS, is_amount).first().copied()
+    }
+
+    fn type_column(&self, mapping: &Mapping) -> Option<&Profile> {
+        self.get(mapping.type_column.as_deref().or(mapping.event_type.is_none().then_some(event::TYPE))?)
     }
 
     pub fn fee(&self) -> Option<&Profile> {
@@ -277,14 +314,14 @@ impl Sample {
                 && !profile.is_number()
                 && !is_named_by(mapping, profile)
                 && profile.name != event::TYPE
+                && rank(&profile.name, REFUND_WORDS).is_none()
         };
         self.named(DIMENSION_WORDS, is_dimension).into_iter()
     }
 
     /// Both are empty if every event is a sale.
     pub fn sale_and_refund_types(&self, mapping: &Mapping) -> (Vec<String>, Vec<String>) {
-        let column = mapping.type_column.as_deref().or(mapping.event_type.is_none().then_some(event::TYPE));
-        let types = column.and_then(|column| self.get(column)).map(|profile| &profile.distinct);
+        let types = self.type_column(mapping).map(|profile| &profile.distinct);
         let types = types.into_iter().flatten().take(GROUPS_MAX).cloned();
         let (refunds, others): (Vec<_>, Vec<_>) = types.partition(|name| rank(name, REFUND_WORDS).is_some());
         let sales: Vec<String> =
@@ -301,4 +338,8 @@ impl Sample {
 fn is_named_by(mapping: &Mapping, profile: &Profile) -> bool {
     let mut named = mapping.id_column.iter().chain(&mapping.type_column).chain(&mapping.currency_column);
     named.any(|column| event::field_name(column) == profile.name)
+}
+
+fn is_nonzero(number: &str) -> bool {
+    number.contains(|digit| matches!(digit, '1'..='9'))
 }

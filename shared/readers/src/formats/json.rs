@@ -115,22 +115,22 @@ impl Json {
         (Self { text, layout, is_minified }, Position { offset: start as u64, lines, ..Position::default() })
     }
 
-    /// Steps over whole values. Gives the length of those taken.
+    /// Steps over whole values. Gives where they end, and the length of each.
     fn cut(
         &self,
         bytes: &[u8],
         is_last: bool,
         length: usize,
         position: &mut Position,
-    ) -> Result<usize, Problem> {
+    ) -> Result<(usize, Vec<usize>), Problem> {
         let lines = position.lines;
         let place = |at: usize| Place::Line(lines + text::count_lines(&bytes[..at.min(bytes.len())]) + 1);
-        let mut end = 0;
+        let (mut end, mut lengths) = (0, Vec::new());
         while is_last || end < length {
             let start = end + objects::separators(&bytes[end..]);
             let rest = &bytes[start..];
             if rest.is_empty() && !is_last {
-                return Ok(start - usize::from(bytes.ends_with(b"\r")));
+                return Ok((start - usize::from(bytes.ends_with(b"\r")), lengths));
             }
             if rest.is_empty() || rest[0] == b']' && self.layout != Layout::Sequence {
                 if !is_last && end > 0 {
@@ -149,9 +149,9 @@ impl Json {
                 }
                 Err(error) => return Err(malformed(&error, rest).at(place(start + error.index))),
             }
-            position.objects += 1;
+            lengths.push(end - start);
         }
-        Ok(end)
+        Ok((end, lengths))
     }
 
     /// Checks what follows the last object.
@@ -188,17 +188,19 @@ impl Format for Json {
     fn next(&mut self, position: &mut Position, block_bytes: usize) -> Result<Chunk, Problem> {
         let mut bytes = self.text.window(position.offset, block_bytes + 1)?;
         let (before, is_last) = (*position, bytes.len() <= block_bytes);
-        let end = match self.layout {
+        let (end, lengths) = match self.layout {
             Layout::Lines if is_last => {
                 position.is_end = true;
-                bytes.len()
+                (bytes.len(), Vec::new())
             }
             Layout::Lines => text::last_line_end(&bytes, block_bytes)
+                .map(|end| (end, Vec::new()))
                 .ok_or_else(|| record_too_long().at(Place::Line(before.lines + 1)))?,
             _ => self.cut(&bytes, is_last, block_bytes, position)?,
         };
         bytes.truncate(end);
         position.offset += end as u64;
+        position.objects += lengths.len() as u64;
         position.lines += text::count_lines(&bytes);
         let numbering = match self.layout {
             Layout::Lines => Numbering::OwnLines(before.lines),
@@ -206,7 +208,7 @@ impl Format for Json {
             _ => Numbering::FirstLines(before.lines),
         };
         Ok(Box::new(move |plan, problems| match text::validate(&bytes, before.lines, plan.encoding) {
-            Ok(text) => objects::read(text, numbering, plan, problems),
+            Ok(text) => objects::read(text, &lengths, numbering, plan, problems),
             Err(problem) => {
                 problems.merge(Problems::from_iter([problem]));
                 Rows::empty()

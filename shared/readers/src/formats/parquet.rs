@@ -1,9 +1,6 @@
 //! Parquet files from elsewhere. Each value becomes the text that a CSV export of it would hold.
 
-use std::{
-    fmt::Write,
-    panic::{AssertUnwindSafe, catch_unwind},
-};
+use std::fmt::{Display, Write};
 
 use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray, types::*};
 use arrow_schema::{DataType, Fields, TimeUnit};
@@ -21,6 +18,7 @@ use parquet::{
 use super::{
     Chunk, Format, Opened, Position,
     text::{inflated_bytes_max, too_inflated},
+    without_panics,
 };
 use crate::{
     plan::Plan,
@@ -55,12 +53,9 @@ pub(super) fn open(input: Input) -> Result<Opened, Problem> {
     Ok((Box::new(Parquet { input, metadata, headings, names, batches: None }), Position::default()))
 }
 
-/// The library panics on some damaged files.
 fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Problem> {
-    match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(result) => result.map_err(|error| Problem::damaged("Parquet file", error)),
-        Err(_) => Err(Problem::damaged("Parquet file", "its structure is broken")),
-    }
+    let damaged = |cause: &dyn Display| Problem::damaged("Parquet file", cause);
+    without_panics(|| read().map_err(|error| damaged(&error)), damaged)
 }
 
 fn flatten_names(prefix: &str, fields: &Fields, headings: &mut Vec<String>) {

@@ -14,6 +14,7 @@ use super::{
     Chunk, Format, Opened, Position,
     header::{self, Header, Record},
     text::{inflated_bytes_max, too_inflated},
+    without_panics,
 };
 use crate::{
     findings::Findings,
@@ -59,14 +60,18 @@ struct Row {
 
 pub(super) fn open(input: &Input, plan: &Plan, findings: &mut Findings) -> Result<Opened, Problem> {
     check_unpacked_size(input)?;
-    let mut book = Xlsx::new(input.cursor(0)).map_err(damaged)?;
-    let (name, above) = choose_sheet(&mut book, plan)?;
+    let mut book = guarded(|| Xlsx::new(input.cursor(0)).map_err(damaged))?;
+    let (name, above) = guarded(|| choose_sheet(&mut book, plan))?;
     let header = Arc::new(Header::new(&above, Place::Row, findings)?);
     let start = Position { lines: above.last().map_or(0, |(number, _)| *number), ..Position::default() };
     let sheet =
         OpenSheet::try_new(MutBorrow::new(book), |book| book.borrow_mut().worksheet_cells_reader(&name));
     let (sheet, rows, ahead) = (sheet.map_err(damaged)?, RowReader::default(), VecDeque::new());
     Ok((Box::new(Workbook { name, header, sheet, rows, ahead }), start))
+}
+
+fn guarded<T>(read: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
+    without_panics(read, |cause| damaged(cause))
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Problem {
@@ -140,7 +145,7 @@ impl Format for Workbook {
     fn next(&mut self, position: &mut Position, block_bytes: usize) -> Result<Chunk, Problem> {
         let (mut rows, mut bytes) = (Vec::new(), 0);
         while bytes < block_bytes && !position.is_end {
-            match self.sheet.with_dependent_mut(|_, cells| self.rows.next(cells))? {
+            match self.sheet.with_dependent_mut(|_, cells| guarded(|| self.rows.next(cells)))? {
                 Some(row) if row.number <= position.lines => {}
                 Some(row) => self.ahead.push_back(row),
                 None => position.is_end = true,

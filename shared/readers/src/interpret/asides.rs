@@ -40,8 +40,8 @@ pub(super) fn sort_out(
     findings: &mut Findings,
 ) -> Option<Vec<bool>> {
     let sheet = rows.sheet.as_ref()?;
-    let labelled =
-        rows.fields.iter().flat_map(|field| columns::rows_where(&field.column, label::may_be_total));
+    let worded = rows.fields.iter().filter(|field| columns::any_begins(&field.column, label::may_begin));
+    let labelled = worded.flat_map(|field| columns::rows_where(&field.column, label::may_be_total));
     let odd_rows = labelled.chain((0..rows.len()).filter(|row| moments.is_timeless(*row)));
     let mut lines: Vec<(i64, Result<usize, &Vec<String>>)> =
         odd_rows.map(|row| (rows.lines[row], Ok(row))).collect();

@@ -34,7 +34,7 @@ pub(super) fn check(
     }
     findings.events += batch.rows() as u64;
     findings.matched += count_matched(batch, catalogue);
-    findings.recipients.insert(plan.first_with_same_catalogue[recipient as usize]);
+    findings.recipients.insert(recipient);
     batch.span().into_iter().for_each(|span| findings.cover(span));
     let filled = batch.columns().filter(|(_, column)| columns::count_filled(column) > 0);
     findings.filled.extend(filled.map(|(name, _)| name.to_owned()));

@@ -1,5 +1,10 @@
 //! Marks that exports put before a value, so that a spreadsheet leaves it alone.
 
+#[inline]
+pub(crate) fn may_begin(first: u8) -> bool {
+    matches!(first, b'`' | b'\'' | b'=')
+}
+
 /// The value within a guard, if the text looks as if it has one.
 #[inline]
 pub(crate) fn inside(text: &str) -> Option<&str> {
@@ -15,7 +20,7 @@ pub(crate) fn inside(text: &str) -> Option<&str> {
 
 #[inline]
 pub(crate) fn strip(text: &str) -> &str {
-    inside(text).unwrap_or(text)
+    if text.bytes().next().is_some_and(may_begin) { inside(text).unwrap_or(text) } else { text }
 }
 
 /// Strips only what cannot be part of the text, as the apostrophe of `'s-Hertogenbosch` is.

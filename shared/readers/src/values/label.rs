@@ -42,6 +42,10 @@ pub(crate) fn may_be_total(cell: &str) -> bool {
     after_word(cell).is_some()
 }
 
+pub(crate) fn may_begin(first: u8) -> bool {
+    guard::may_begin(first) || WORDS.iter().any(|word| word.as_bytes()[0] == first.to_ascii_lowercase())
+}
+
 #[inline]
 fn after_word(cell: &str) -> Option<&str> {
     let cell = guard::strip(cell);

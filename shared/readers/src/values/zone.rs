@@ -87,7 +87,7 @@ impl WrittenZone {
             Self::Named(zone) => Some(offset_in(zone.rules(), local)),
             Self::Abbreviation(name) => {
                 let candidates = home.to_ambiguous_timestamp(local);
-                let instants = [candidates.clone().earlier(), candidates.later()].into_iter().flatten();
+                let instants = [candidates.earlier(), candidates.later()].into_iter().flatten();
                 let mut uses = instants.map(|instant| home.to_offset_info(instant));
                 let at_home =
                     uses.find(|info| info.abbreviation() == name).map(|info| info.offset().seconds());

@@ -63,3 +63,20 @@ fn a_second_currency_column_is_pointed_out() {
     assert_eq!(draft.command, "daybook import sales.csv");
     assert!(has_note(&draft, "`Converted Currency` is a second currency column"));
 }
+
+#[test]
+fn refunds_in_a_column_of_their_own_are_summed_from_it() {
+    let bill = drafted(std::fs::read(example("wechat.csv")).unwrap());
+    assert!(
+        bill.definitions.contains(r#"event = "REFUND", aggregate = "sum", expression = "abs(退款金额)""#)
+    );
+    let charges = drafted("id,time,Amount Refunded,Amount\nc1,2026-06-11,2.00,5.00\n").definitions;
+    assert!(charges.contains(r#"field = "Amount""#) && charges.contains("abs(`Amount Refunded`)"));
+}
+
+#[test]
+fn an_order_number_is_no_id_where_there_are_refunds() {
+    let file = "order_id,type,time,amount\no1,payment,2026-06-11,5\no2,refund,2026-06-11,2\n";
+    assert!(drafted(file).mapping.id_column.is_empty());
+    assert_eq!(drafted(file.replace("refund", "payment")).mapping.id_column, ["order_id"]);
+}

@@ -106,3 +106,18 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn a_damaged_parquet_file_is_read_or_refused(changes in prop::collection::vec(any::<(usize, u8)>(), 1..4)) {
+        let mut file = typed_parquet(Compression::UNCOMPRESSED);
+        let length = file.len();
+        changes.into_iter().for_each(|(at, byte)| file[at % length] = byte);
+        match try_read(file, request("")) {
+            Ok(read) => prop_assert_eq!(read.events().len() as u64, read.summary.events),
+            Err(refusal) => prop_assert!(refusal.count > 0 && refusal.unreadable.is_none()),
+        }
+    }
+}

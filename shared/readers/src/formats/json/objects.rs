@@ -32,7 +32,14 @@ pub(super) fn separators(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b',').count()
 }
 
-pub(super) fn read(text: &str, numbering: Numbering, plan: &Plan, problems: &mut Problems) -> Rows {
+/// `lengths` are the objects', unless each has its own line.
+pub(super) fn read(
+    text: &str,
+    lengths: &[usize],
+    numbering: Numbering,
+    plan: &Plan,
+    problems: &mut Problems,
+) -> Rows {
     let bytes = text.as_bytes();
     let (place, mut before): (fn(u64) -> Place, u64) = match numbering {
         Numbering::OwnLines(lines) | Numbering::FirstLines(lines) => (Place::Line, lines),
@@ -43,7 +50,8 @@ pub(super) fn read(text: &str, numbering: Numbering, plan: &Plan, problems: &mut
     let (mut lines, mut is_sound, mut path) = (Vec::new(), Vec::new(), String::new());
     let (mut counted, mut start) = (0, separators(bytes));
     while start < bytes.len() {
-        let end = start + record_length(&bytes[start..], numbering);
+        let line_end = || memchr::memchr2(b'\n', b'\r', &bytes[start..]).map_or(bytes.len(), |at| start + at);
+        let end = lengths.get(table.row).map_or_else(line_end, |length| start + length);
         before += match numbering {
             Numbering::Objects(_) => u64::from(!lines.is_empty()),
             Numbering::OwnLines(_) if &bytes[counted..start] == b"\n" => 1,
@@ -74,14 +82,6 @@ pub(super) fn read(text: &str, numbering: Numbering, plan: &Plan, problems: &mut
         rows.retain(&is_sound);
     }
     rows
-}
-
-fn record_length(rest: &[u8], numbering: Numbering) -> usize {
-    if let Numbering::OwnLines(_) = numbering {
-        return memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
-    }
-    let mut jiter = Jiter::new(rest).with_allow_inf_nan();
-    jiter.next_skip().map_or(rest.len(), |()| jiter.current_index())
 }
 
 enum Fault {
