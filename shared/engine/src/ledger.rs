@@ -1,6 +1,7 @@
 //! A tenant's events, each once: immutable segments, listed by a versioned manifest.
 
 mod branches;
+mod changes;
 mod days;
 mod draft;
 mod examine;
@@ -31,6 +32,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use branches::Branch;
+pub use changes::Change;
 pub(crate) use draft::Draft;
 pub(crate) use examine::{Examined, Posting};
 pub use horizon::Horizons;
@@ -57,13 +59,6 @@ pub struct Pin {
     pub version: u64,
     /// Version 0 is empty, and has none.
     pub manifest: Option<String>,
-}
-
-/// Somewhere in `span`, an event began or ceased to count at `version`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Change {
-    pub span: Window,
-    pub version: u64,
 }
 
 /// A feed's statement that it is complete through the end of a day.

@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use daybook_compute::{batch::Batch, posting::Scope, segment::Columns};
 use daybook_model::{Calendar, TenantId, event};
-use daybook_storage::Query;
+use daybook_storage::{Page, Query};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::SignedDuration;
 
 use super::entry::{Body, Entry, PARTITIONS, Rows, partition};
 use crate::{
-    Engine, Ledger, Result, Tenant,
+    Engine, Ledger, Result, Stored, Tenant,
     ledger::{Draft, Posting, Staged, Stager, Workspace, with_few_fields},
     objects::concurrently,
     records::{Race, Record},
@@ -52,7 +52,8 @@ impl Pass {
             let pages =
                 concurrently(self.cursors.iter().map(|query| engine.read_page::<Entry>(query)).collect())
                     .await?;
-            for (query, page) in std::mem::take(&mut self.cursors).into_iter().zip(pages) {
+            for (query, mut page) in std::mem::take(&mut self.cursors).into_iter().zip(pages) {
+                cut_to_its_share(&mut page);
                 let is_past = page.items.last().is_some_and(|entry| entry.origin.accepted_at() > self.until);
                 self.cursors.extend(
                     page.next.filter(|_| !is_past).map(|after| Query { after: Some(after), ..query }),
@@ -63,6 +64,19 @@ impl Pass {
         }
         entries.sort_unstable_by_key(|entry| entry.origin);
         Ok(entries)
+    }
+}
+
+/// A page of small items can stand for gigabytes of objects, and a worker must finish its round.
+fn cut_to_its_share(page: &mut Page<Stored<Entry>>) {
+    let mut bytes = 0;
+    let is_full = |entry: &Stored<Entry>| {
+        bytes += entry.segment().map_or(0, |segment| segment.size);
+        bytes >= ROUND_SEGMENT_BYTES_MAX / u64::from(PARTITIONS)
+    };
+    if let Some(last) = page.items.iter().position(is_full) {
+        page.items.truncate(last + 1);
+        page.next = Some(page.items[last].key().sort);
     }
 }
 

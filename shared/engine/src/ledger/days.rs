@@ -13,8 +13,6 @@ use super::{Change, Ledger, Remnant, Seal};
 use crate::{Result, encoding, objects::concurrently};
 
 const PAGE_ENTRIES_MAX: usize = 32;
-/// Past this, a day's oldest changes are joined, which can only overstate them.
-const DAY_CHANGES_MAX: usize = 16;
 
 pub(super) type Days = BTreeMap<Date, Day>;
 
@@ -92,15 +90,6 @@ impl Day {
             .chain(self.seals.values().map(|(_, seal)| seal.window))
             .reduce(|all, span| all.union(&span))?;
         Some(Summary { first: date, last: date, span, version: self.version })
-    }
-
-    pub fn record_change(&mut self, change: Change) {
-        self.changes.retain(|earlier| !change.span.covers(&earlier.span));
-        self.changes.push(change);
-        if self.changes.len() > DAY_CHANGES_MAX {
-            let oldest = self.changes.remove(0);
-            self.changes[0].span = self.changes[0].span.union(&oldest.span);
-        }
     }
 }
 

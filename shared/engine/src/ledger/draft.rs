@@ -210,7 +210,8 @@ impl Draft {
         let mut days = self.edited.clone();
         days.values_mut().for_each(|day| day.version = version);
         for &(date, span) in &self.changed {
-            days.entry(date).or_default().record_change(Change { span, version });
+            let day_start = self.tenant.calendar.day_start(date);
+            Change { span, version }.record_in(&mut days.entry(date).or_default().changes, day_start);
         }
         let mut keys: Vec<String> = days.values().flat_map(Day::keys).collect();
         let manifest =

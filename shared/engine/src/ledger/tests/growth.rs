@@ -49,6 +49,20 @@ async fn many_small_batches_leave_few_files_and_a_merge_is_no_change() {
 }
 
 #[tokio::test]
+async fn a_stream_of_batches_never_marks_earlier_hours_as_changed() {
+    let books = Books::new().await;
+    let start = at("2026-06-11T00:00:00Z");
+    for step in 0..48 {
+        let time = start + SignedDuration::from_mins(20 * step);
+        let before = books.post().await.version();
+        books.send(&[Sent::new("payment", &step.to_string(), time)]).await;
+        let changes = books.post().await.changes(Window::ALL_TIME, before).await.unwrap();
+        let hour = start + SignedDuration::from_hours(step / 3);
+        assert_eq!(changes.iter().map(|change| change.span.start).collect::<Vec<_>>(), [hour]);
+    }
+}
+
+#[tokio::test]
 async fn events_with_many_different_fields_do_not_share_a_segment() {
     let books = Books::new().await;
     for sender in 0..8 {
