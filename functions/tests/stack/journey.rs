@@ -37,7 +37,8 @@ fn tenants(names: &[String]) -> String {
 fn report(since: Option<Date>) -> String {
     let since = since.map(|since| format!("since = \"{since}\"\n")).unwrap_or_default();
     format!(
-        "[reports.sales]\nperiod = \"day\"\nby = [\"channel\"]\nmetrics = [\"orders\", \"gross\", \"buyers\"]\n{since}"
+        "[reports.sales]\nperiod = \"day\"\nby = [\"channel\"]\nmetrics = [\"orders\", \"gross\", \"buyers\"]\n\
+         revisions = \"manual\"\n{since}"
     )
 }
 
@@ -56,6 +57,10 @@ fn events(day: Date, seed: usize, count: usize) -> String {
         writeln!(lines, "{event}").unwrap();
         lines
     })
+}
+
+fn tenant_of(run: &str) -> &str {
+    run.split('.').next().unwrap()
 }
 
 fn write(folder: &Path, name: &str, content: &str) -> String {
@@ -196,7 +201,7 @@ fn downloads_match_their_checksums(stack: &Stack, tenant: &str, report: &str) {
 
 /// Sends again, twice, each message that was handled for the tenants of these runs.
 fn repeat_every_message(stack: &Stack, runs: &[&str]) {
-    let is_ours = |work: &&str| runs.iter().any(|run| work.contains(run.split('.').next().unwrap()));
+    let is_ours = |work: &&str| runs.iter().any(|run| work.contains(tenant_of(run)));
     let handled = || {
         Vec::from_iter(
             stack.logs().iter().filter_map(|line| line["work"].as_str()).filter(is_ours).map(str::to_owned),
@@ -272,7 +277,7 @@ fn a_run_of_500_shards_publishes() {
     assert_eq!([&shards["expected"], &shards["done"]], [500, 500]);
 }
 
-/// Each command that writes, so that every function meets IAM with every kind of call.
+/// The wider the range of commands, the more kinds of call meet each function's role.
 #[test]
 fn the_commands_work_against_a_deployment() {
     let (stack, folder, day) = (&*STACK, TempDir::new().unwrap(), day());
@@ -298,6 +303,13 @@ fn the_commands_work_against_a_deployment() {
     assert_eq!(backfilled["totals"][0]["orders"], "4");
     assert_eq!(command("status")["failed"], 0);
     command(&format!("void --import {} --reason again", text(&imported["import"])));
+
+    let prefix = format!("t/{}/", tenant_of(text(&backfilled["run"])));
+    let (objects, runtime) = (stack.storage().objects, tokio::runtime::Runtime::new().unwrap());
+    let is_empty = || runtime.block_on(objects.list(&prefix, None)).unwrap().items.is_empty();
+    assert!(!is_empty());
+    daybook(&stack.place(), &["tenant", "delete", "books", "--yes"]);
+    stack.eventually("the tenant's objects to go", || is_empty().then_some(()));
     stack.assert_no_complaints();
 }
 

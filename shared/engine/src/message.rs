@@ -101,7 +101,7 @@ impl Engine {
             Message::Post { tenant } => Box::pin(self.post_for(&tenant)).await,
             Message::Import { upload } => Box::pin(self.advance_upload(&upload, deadline)).await,
             Message::Clean { tenant } => Box::pin(self.clean(&tenant)).await,
-            Message::Erase { tenant } => Box::pin(self.erase(&tenant, deadline)).await.map(drop),
+            Message::Erase { tenant } => Box::pin(self.erase(&tenant, deadline)).await,
             Message::Pull { feed } => Box::pin(self.pull(&feed, deadline)).await,
             Message::Retain { tenant } => Box::pin(self.retain(&tenant, deadline)).await,
             Message::Schedule { tenant } => Box::pin(self.schedule(&tenant, deadline)).await,

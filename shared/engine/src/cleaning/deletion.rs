@@ -39,8 +39,6 @@ const PARTITIONS: &[&str] = &[
     "targets",
     "tenant",
 ];
-/// How long the caller waits for the data to go, before workers take over.
-const FIRST_STEP: SignedDuration = SignedDuration::from_secs(20);
 /// A second pass takes whatever workers that were under way have written since.
 const SECOND_PASS_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
@@ -76,7 +74,7 @@ pub(crate) fn is_deleted_with_its_tenant(partition: &str) -> bool {
 }
 
 impl Engine {
-    /// Removes the tenant and all of its data, for good. Its name is free at once.
+    /// Removes the tenant and all of its data, for good. Its name is free at once; a worker erases the data.
     pub async fn delete_tenant(&self, name: &str) -> Result<()> {
         let id = self.tenant(name).await?.record.id;
         let mut attempts = self.host.attempts("deleting a tenant");
@@ -97,15 +95,14 @@ impl Engine {
                 attempts.lost().await?;
             }
         }
-        if !self.erase(&id, self.now() + FIRST_STEP).await? {
-            self.wake(&[Message::Erase { tenant: id }], Duration::ZERO).await;
-        }
+        // On AWS, only the worker of that lane may delete objects.
+        self.wake(&[Message::Erase { tenant: id }], Duration::ZERO).await;
         Ok(())
     }
 
-    /// Says whether it got to the end. If not, the deletion stays due.
-    pub(crate) async fn erase(&self, tenant: &TenantId, deadline: Timestamp) -> Result<bool> {
-        let Some(deletion) = self.read::<Deletion>(&key_of(tenant)).await? else { return Ok(true) };
+    /// If the deadline cuts it short, the deletion stays due.
+    pub(crate) async fn erase(&self, tenant: &TenantId, deadline: Timestamp) -> Result<()> {
+        let Some(deletion) = self.read::<Deletion>(&key_of(tenant)).await? else { return Ok(()) };
         let is_last_pass = self.now() >= deletion.last_pass_at;
         for partition in partitions(tenant) {
             let mut query = Query { partition, ..Query::default() };
@@ -117,7 +114,7 @@ impl Engine {
                     .await?;
                 match page.next {
                     None => break,
-                    Some(_) if self.is_near(deadline) => return Ok(false),
+                    Some(_) if self.is_near(deadline) => return Ok(()),
                     after => query.after = after,
                 }
             }
@@ -131,7 +128,7 @@ impl Engine {
                 .await?;
             match page.next {
                 None => break,
-                Some(_) if self.is_near(deadline) => return Ok(false),
+                Some(_) if self.is_near(deadline) => return Ok(()),
                 next => after = next,
             }
         }
@@ -142,6 +139,6 @@ impl Engine {
             self.save(Deletion { due_at: deletion.last_pass_at, ..deletion.record.clone() }, Some(&deletion))
                 .await?;
         }
-        Ok(true)
+        Ok(())
     }
 }
