@@ -2,4 +2,5 @@
 
 mod deployment;
 mod journey;
+mod statistics;
 mod template;

@@ -14,8 +14,13 @@ mod plan;
 mod tests;
 mod version;
 
+use std::sync::Arc;
+
 use daybook_model::{Catalogue, Definition, quoted};
+use daybook_storage::Key;
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_128;
 
 pub use apply::{ApplyOptions, Scope};
 pub use changes::{Applied, DefinitionAction, DefinitionChange};
@@ -30,6 +35,16 @@ pub struct Current {
     pub definition: Definition,
     /// When the tenant got the report, or the report got its present kind of period.
     pub got_at: Timestamp,
+}
+
+pub(crate) const REMEMBERED_BYTES_MAX: usize = 32 << 20;
+/// About what a metric or a report takes in memory.
+const ENTRY_BYTES: usize = 1024;
+
+/// A tenant's whole catalogue, for as long as no item has one of these keys.
+pub(crate) struct Remembered {
+    catalogue: Arc<Catalogue>,
+    next_keys: Vec<Key>,
 }
 
 /// The latest catalogues of a tenant and of its group.
@@ -63,7 +78,26 @@ fn effective(own: &Catalogue, shared: &Catalogue) -> Catalogue {
 
 impl Engine {
     pub async fn catalogue(&self, tenant: &Tenant) -> Result<Catalogue> {
-        Ok(self.catalogues(tenant).await?.effective())
+        Ok(Catalogue::clone(&*self.shared_catalogue(tenant).await?))
+    }
+
+    /// The same, without a copy. It is decoded again only once it has a successor.
+    pub async fn shared_catalogue(&self, tenant: &Tenant) -> Result<Arc<Catalogue>> {
+        let name =
+            xxh3_128(format!("{}/{}", tenant.id, tenant.group.as_deref().unwrap_or_default()).as_bytes());
+        if let Some(known) = self.catalogues.get(name) {
+            let successors = known.next_keys.iter().map(|key| self.storage.table.get(key));
+            if try_join_all(successors.collect::<Vec<_>>()).await?.iter().all(Option::is_none) {
+                return Ok(known.catalogue.clone());
+            }
+        }
+        let both = self.catalogues(tenant).await?;
+        let catalogue = Arc::new(both.effective());
+        let shared_key = tenant.group.as_ref().map(|_| both.shared.next_key());
+        let next_keys = [both.own.next_key()].into_iter().chain(shared_key).collect();
+        let remembered = Remembered { catalogue: catalogue.clone(), next_keys };
+        self.catalogues.put(name, Arc::new(remembered), ENTRY_BYTES * catalogue.keys().count());
+        Ok(catalogue)
     }
 
     /// Every report and ranking that the tenant has now, in the order of its catalogue.

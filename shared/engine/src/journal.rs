@@ -7,8 +7,8 @@ mod marks;
 mod post;
 
 use std::{
-    collections::HashSet,
-    sync::{Mutex, PoisonError},
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex, PoisonError, Weak},
     time::Duration,
 };
 
@@ -86,6 +86,21 @@ struct Recent {
     /// The tenants whose posters were woken in the present interval, which began at `since`.
     woken: HashSet<TenantId>,
     since: Timestamp,
+    /// Each is held while a worker posts that tenant's journal.
+    turns: HashMap<TenantId, Weak<Turn>>,
+}
+
+type Turn = tokio::sync::Mutex<()>;
+
+impl Acceptances {
+    /// Workers of one process take turns, since two at once would post the same entries.
+    fn turn_to_post(&self, tenant: &TenantId) -> Arc<Turn> {
+        let turns = &mut self.0.lock().unwrap_or_else(PoisonError::into_inner).turns;
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(tenant).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(tenant.clone(), Arc::downgrade(&turn));
+        turn
+    }
 }
 
 impl Engine {

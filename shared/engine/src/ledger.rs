@@ -86,6 +86,10 @@ struct Manifest {
 pub(crate) struct Head {
     tenant: TenantId,
     pub(crate) pin: Pin,
+    /// Journal entries that this version holds and that may not be deleted yet: their origins, sorted
+    /// and run together. It only saves work, since posting an entry again changes nothing.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    absorbed: String,
 }
 
 impl Head {

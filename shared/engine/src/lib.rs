@@ -64,6 +64,7 @@ pub struct Engine {
     acceptances: Arc<journal::Acceptances>,
     local: Arc<workers::Local>,
     databases: Option<Arc<dyn daybook_readers::database::Databases>>,
+    catalogues: Arc<cache::Cache<definitions::Remembered>>,
     rollups: Arc<cache::Cache<daybook_compute::kernel::Rollup>>,
 }
 
@@ -107,6 +108,7 @@ impl Engine {
             host,
             local,
             rollups,
+            catalogues: Arc::new(cache::Cache::new(definitions::REMEMBERED_BYTES_MAX)),
             settings: Arc::new(settings),
             acceptances: Arc::default(),
             databases: None,

@@ -208,7 +208,7 @@ async fn deleting_a_tenant_removes_all_of_its_data_and_frees_its_name() {
 
     books.engine.delete_tenant("leaving").await.unwrap();
     assert!(books.neighbour("leaving").await.amounts().await.is_empty());
-    books.send(&[payment("under way", 1).with("note", "x")]).await;
+    books.send(&[payment_at("under way", &books.engine.now().to_string(), 1).with("note", "x")]).await;
     books
         .engine
         .store(&books.engine.new_key(&books.tenant.id, "segments", "parquet"), "late".into())

@@ -132,14 +132,16 @@ impl Engine {
             return self.ledger(&tenant.id).await;
         }
         let workspace = Workspace::new(self);
-        let staged = workspace.engine.stage_entries(tenant, &entries).await?;
-        match draft_with(&workspace, &tenant.id, &entries, &staged).await? {
-            Some(draft) => Ok(draft.finish().await?.0),
-            None => self.post(tenant).await,
-        }
+        let Some((mut draft, fresh)) = open_draft(&workspace, &tenant.id, &entries).await? else {
+            return self.post(tenant).await;
+        };
+        add_entries(&mut draft, &fresh, &workspace.engine.stage_entries(tenant, &fresh).await?).await?;
+        Ok(draft.finish().await?.0)
     }
 
     pub(crate) async fn post_for(&self, tenant: &TenantId) -> Result<()> {
+        let turn = self.acceptances.turn_to_post(tenant);
+        let _turn = turn.lock().await;
         match self.tenant_by_id(tenant).await? {
             Some(tenant) => self.post(&tenant).await.map(drop),
             // A batch that was on its way when its tenant was deleted.
@@ -183,9 +185,15 @@ impl Engine {
     /// It is lost if the journal has to be read again.
     async fn post_entries(&self, tenant: &Tenant, entries: &[Entry]) -> Result<Race> {
         let workspace = Workspace::new(self);
-        let staged = workspace.engine.stage_entries(tenant, entries).await?;
+        let (mut staged_origins, mut staged) = (Vec::new(), Staged::default());
         let mut attempts = self.host.attempts("posting");
-        while let Some(mut draft) = draft_with(&workspace, &tenant.id, entries, &staged).await? {
+        while let Some((mut draft, fresh)) = open_draft(&workspace, &tenant.id, entries).await? {
+            let origins: Vec<_> = fresh.iter().map(|entry| entry.origin).collect();
+            if origins != staged_origins {
+                (staged_origins, staged) = (origins, workspace.engine.stage_entries(tenant, &fresh).await?);
+            }
+            add_entries(&mut draft, &fresh, &staged).await?;
+            draft.note_absorbed(entries.iter().map(|entry| entry.origin));
             if draft.commit(self.transaction()).await? == Race::Won {
                 workspace.discard().await;
                 return self.delete_entries(entries).await.map(|()| Race::Won);
@@ -201,7 +209,7 @@ impl Engine {
         Ok(self.storage.table.delete(&entries.iter().map(Record::key).collect::<Vec<_>>()).await?)
     }
 
-    async fn stage_entries(&self, tenant: &Tenant, entries: &[Entry]) -> Result<Staged> {
+    async fn stage_entries(&self, tenant: &Tenant, entries: &[&Entry]) -> Result<Staged> {
         let mut inline = Vec::new();
         for entry in entries {
             if let Body::Rows(rows) = &entry.body {
@@ -217,7 +225,7 @@ impl Engine {
 
         let mut stager = Stager::new(self, std::slice::from_ref(&tenant.id), false, BTreeMap::new());
         add_by_day(&mut stager, &tenant.calendar, joined.await).await?;
-        let segments = || entries.iter().filter_map(Entry::segment);
+        let segments = || entries.iter().filter_map(|entry| entry.segment());
         let reads: Vec<_> = segments().map(|segment| self.read_batches(segment, &Columns::All)).collect();
         let mut reads = stream::iter(reads).buffered(self.segments_at_once(segments()));
         while let Some(batches) = reads.try_next().await? {
@@ -240,15 +248,16 @@ pub(super) async fn add_by_day(
     Ok(())
 }
 
+/// A draft, and the entries that it is not known to hold.
+///
 /// Nothing, if an entry may have been posted and then purged: posting it again would count it twice.
 /// A purge empties the journal first, so one that is still there is safe.
-async fn draft_with(
+async fn open_draft<'a>(
     workspace: &Workspace,
     tenant: &TenantId,
-    entries: &[Entry],
-    staged: &Staged,
-) -> Result<Option<Draft>> {
-    let mut draft = Draft::open(workspace, tenant).await?;
+    entries: &'a [Entry],
+) -> Result<Option<(Draft, Vec<&'a Entry>)>> {
+    let draft = Draft::open(workspace, tenant).await?;
     let purged_before = draft.purged_before();
     let old: Vec<_> =
         entries.iter().filter(|entry| entry.has_events_before(purged_before)).map(Record::key).collect();
@@ -256,6 +265,12 @@ async fn draft_with(
     if concurrently(reads.collect()).await?.iter().any(Option::is_none) {
         return Ok(None);
     }
+    let absorbed = draft.absorbed_before();
+    let fresh = entries.iter().filter(|entry| absorbed.binary_search(&entry.origin).is_err());
+    Ok(Some((draft, fresh.collect())))
+}
+
+async fn add_entries(draft: &mut Draft, entries: &[&Entry], staged: &Staged) -> Result<()> {
     draft.post(&Posting { staged, scope: None, file: None }).await?;
     for entry in entries {
         draft.note_acceptance(entry.origin);
@@ -269,5 +284,5 @@ async fn draft_with(
             }
         }
     }
-    Ok(Some(draft))
+    Ok(())
 }

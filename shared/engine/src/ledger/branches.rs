@@ -19,8 +19,8 @@ const DAY_ROWS_MIN: u64 = 4096;
 pub(crate) enum Branch {
     /// Up to 32 days, or up to 32 pages.
     Page(Child),
-    /// Segments and remnants.
-    Day(Vec<Branch>),
+    /// Mostly a day's segments and remnants.
+    Several(Vec<Branch>),
     Segment(Segment),
     Remnant(Remnant),
 }
@@ -29,7 +29,7 @@ impl Branch {
     pub fn span(&self) -> Window {
         match self {
             Self::Page(child) => child.summary.span,
-            Self::Day(parts) => {
+            Self::Several(parts) => {
                 parts.iter().map(Self::span).reduce(|all, span| all.union(&span)).unwrap_or(Window::ALL_TIME)
             }
             Self::Segment(segment) => segment.span,
@@ -41,7 +41,7 @@ impl Branch {
     pub fn name(&self) -> u128 {
         match self {
             Self::Page(child) => xxh3_128(child.key.as_bytes()),
-            Self::Day(parts) => {
+            Self::Several(parts) => {
                 xxh3_128(bytemuck::cast_slice(&parts.iter().map(Self::name).collect::<Vec<_>>()))
             }
             Self::Segment(segment) => xxh3_128(segment.key.as_bytes()),
@@ -50,7 +50,7 @@ impl Branch {
     }
 
     pub fn has_branches(&self) -> bool {
-        matches!(self, Self::Page(_) | Self::Day(_))
+        matches!(self, Self::Page(_) | Self::Several(_))
     }
 }
 
@@ -66,7 +66,7 @@ fn branches_of(page: &Page) -> Vec<Branch> {
         if day.live.iter().map(|segment| segment.rows).sum::<u64>() < DAY_ROWS_MIN {
             branches.extend(parts);
         } else {
-            branches.push(Branch::Day(parts.collect()));
+            branches.push(Branch::Several(parts.collect()));
         }
     }
     branches
@@ -80,7 +80,7 @@ impl Ledger {
     pub(crate) async fn branches_in(&self, branch: &Branch) -> Result<Vec<Branch>> {
         Ok(match branch {
             Branch::Page(child) => branches_of(&self.page(child).await?),
-            Branch::Day(parts) => parts.clone(),
+            Branch::Several(parts) => parts.clone(),
             Branch::Segment(_) | Branch::Remnant(_) => Vec::new(),
         })
     }

@@ -28,6 +28,9 @@ use crate::{
 /// How many entries of the index a posting merges, at least, before it leaves the rest to later ones.
 const INDEX_MERGE_ENTRIES_MIN: u64 = 1_000_000;
 
+/// As many origins as fit well within the head's item.
+const ABSORBED_MAX: usize = 12_000;
+
 pub(crate) struct Draft {
     pub tenant: Stored<Tenant>,
     workspace: Workspace,
@@ -39,6 +42,7 @@ pub(crate) struct Draft {
     /// Kept apart from the days until the draft's version is known.
     changed: Vec<(Date, Window)>,
     rows_posted: u64,
+    absorbed: String,
 }
 
 /// What rewriting one segment gave.
@@ -69,6 +73,7 @@ impl Draft {
             edited: Days::new(),
             changed: Vec::new(),
             rows_posted: 0,
+            absorbed: String::new(),
         })
     }
 
@@ -116,6 +121,17 @@ impl Draft {
             }
         }
         Ok(())
+    }
+
+    /// Some of the entries that are in the version that it started from, in order.
+    pub fn absorbed_before(&self) -> Vec<Origin> {
+        let origins = self.head.iter().flat_map(|head| head.absorbed.as_bytes().chunks(Origin::TEXT_BYTES));
+        origins.filter_map(|text| Origin::parse(str::from_utf8(text).ok()?)).collect()
+    }
+
+    /// These entries, which are in order, are in the draft.
+    pub fn note_absorbed(&mut self, origins: impl Iterator<Item = Origin>) {
+        self.absorbed = origins.take(ABSORBED_MAX).map(String::from).collect();
     }
 
     pub fn note_acceptance(&mut self, origin: Origin) {
@@ -229,7 +245,10 @@ impl Draft {
         let (ledger, keys) = self.finish().await?;
         self.workspace.keep(&keys).await?;
         if ledger.pin != self.base.pin {
-            transaction.put(&Head { tenant: self.tenant.id.clone(), pin: ledger.pin }, self.head.as_ref());
+            transaction.put(
+                &Head { tenant: self.tenant.id.clone(), pin: ledger.pin, absorbed: self.absorbed.clone() },
+                self.head.as_ref(),
+            );
             self.engine().look_for_changes(&self.tenant, &mut transaction);
         }
         transaction.check(&self.tenant);

@@ -135,7 +135,7 @@ impl Engine {
         });
         let cursor = cursor.transpose()?.unwrap_or_default();
 
-        let catalogue = self.catalogue(tenant).await?;
+        let catalogue = self.shared_catalogue(tenant).await?;
         let listing = self.listing(tenant, &catalogue, selection).await?;
         listing.gauge.require(window, kind, listing.filter.0.keys())?;
         let Some(kind) = kind else { return listing.page(vec![None], None, &cursor, limit, true).await };
@@ -173,7 +173,7 @@ impl Engine {
         top_n: u32,
     ) -> Result<Vec<Leader>> {
         let (top, window) = (checked_top("top_n", top_n)?, selection.window(&tenant.calendar, self.now())?);
-        let (catalogue, code) = (self.catalogue(tenant).await?, &selection.metric_code);
+        let (catalogue, code) = (self.shared_catalogue(tenant).await?, &selection.metric_code);
         let key = dimension_key.map(|key| target_dimension(&catalogue, code, key)).transpose()?;
         let (by, filter) = (key.map(str::to_owned).into_iter().collect(), selection.filter(&catalogue, key)?);
         let reading = Reading { window, hour: None, by, filter, accepted_after: None };

@@ -118,7 +118,7 @@ impl Engine {
         if rows > INCREMENTS_MAX {
             return Err(Kind::Invalid.because(format!("a batch has at most {INCREMENTS_MAX} increments")));
         }
-        let (catalogue, now) = (self.catalogue(tenant).await?, self.now());
+        let (catalogue, now) = (self.shared_catalogue(tenant).await?, self.now());
         let (mut fields, mut times) = (Fields { rows, columns: BTreeMap::new() }, Vec::with_capacity(rows));
         for (row, increment) in increments.iter().enumerate() {
             let time = fields

@@ -196,7 +196,12 @@ impl Gauge<'_> {
         // Today's files change with every posting, so nothing that holds them is worth storing.
         let today = calendar.day_start(calendar.day_of(self.engine.now()));
         let will_do = |span: &Window| window.covers(span) && span.end <= today;
-        let branches = self.ledger.divide(self.ledger.root_branches(), window, will_do).await?;
+        let mut branches = self.ledger.divide(self.ledger.root_branches(), window, will_do).await?;
+        if window == Window::ALL_TIME {
+            // Every lifetime asks for the same past, so that is joined once a day and not each time.
+            let past: Vec<Branch> = branches.extract_if(.., |branch| will_do(&branch.span())).collect();
+            branches.extend(if past.len() > BRANCHES_AT_ONCE { vec![Branch::Several(past)] } else { past });
+        }
 
         let mut scan = Scan::new(Arc::new(question));
         let measures: Vec<&Metric> =
@@ -248,7 +253,7 @@ impl Gauge<'_> {
             let rollup = match branch {
                 Branch::Segment(segment) => Arc::new(self.scan_segment(recipe, segment).await?),
                 Branch::Remnant(_) => Arc::new(self.read_remnant(recipe, branch).await?),
-                Branch::Page(_) | Branch::Day(_) => self.stored_or_joined(recipe, branch).await?,
+                Branch::Page(_) | Branch::Several(_) => self.stored_or_joined(recipe, branch).await?,
             };
             self.engine.rollups.put(name, rollup.clone(), rollup.memory_bytes());
             Ok(rollup)

@@ -46,7 +46,7 @@ async fn send_events(
         return Err(Problem::malformed("the body is empty; send one event, an array or JSON Lines"));
     }
     let (key, Call { engine, tenant, .. }) = (call.key_for(&body), call);
-    let recipient = Recipient::new(tenant.calendar.clone(), engine.catalogue(&tenant).await?);
+    let recipient = Recipient::new(tenant.calendar.clone(), engine.shared_catalogue(&tenant).await?);
     let events = daybook_readers::events(&body, &recipient, engine.now()).map_err(Problem::invalid)?;
     Ok((StatusCode::ACCEPTED, Json(engine.accept(&tenant, events, key.as_ref()).await?)))
 }

@@ -10,7 +10,11 @@ use futures_util::future::join_all;
 use super::*;
 use crate::{
     IdempotencyKey, LiveQuery, Random,
-    ledger::tests::{Seeded, payment_at},
+    ledger::{
+        Draft, Workspace,
+        tests::{Seeded, payment_at},
+    },
+    records::Race,
 };
 
 #[tokio::test]
@@ -61,6 +65,11 @@ async fn an_increment_that_is_posted_twice_or_corrected_counts_once() {
         );
     keeps_entries.engine.post(&books.tenant).await.map(drop).unwrap_err();
     books.order("u1", 1, TODAY).await;
+    assert_eq!(books.top(json!({}), None).await.unwrap(), ["=6"]);
+    // Once the head no longer lists the first entry as absorbed, only its id tells.
+    let mut draft = Draft::open(&Workspace::new(&books.engine), &books.tenant.id).await.unwrap();
+    draft.note_acceptance(books.engine.new_origin(Default::default()));
+    assert_eq!(draft.commit(books.engine.transaction()).await.unwrap(), Race::Won);
     assert_eq!(books.top(json!({}), None).await.unwrap(), ["=6"]);
     books.post().await;
     let correction =
@@ -219,19 +228,21 @@ async fn a_new_process_reads_a_lifetime_from_a_few_stored_rollups() {
         Verdict::Proceed
     });
     assert_eq!(watched.restarted().top(lifetime("10"), None).await.unwrap(), ["=100"]);
-    assert!(reads.load(Ordering::Relaxed) < 35, "{reads:?}");
+    assert!(reads.load(Ordering::Relaxed) < 5, "{reads:?}");
 
     let rollups = async || {
         Vec::from_iter(books.object_keys().await.into_iter().filter(|key| key.contains("/rollups/")))
     };
     let (stored, objects) = (rollups().await, &books.engine.storage.objects);
-    objects.delete(&stored[..1]).await.unwrap();
-    books.engine.store(&stored[0], "damaged".into()).await.unwrap();
+    objects.delete(&stored).await.unwrap();
+    for key in &stored {
+        books.engine.store(key, "damaged".into()).await.unwrap();
+    }
     assert_eq!(books.restarted().top(lifetime("10"), None).await.unwrap(), ["=100"]);
 
     books.order("10", 1, "2026-04-10").await;
     books.post().await;
     books.engine.sweep_rollups(&books.tenant.id).await.unwrap();
-    assert_eq!(rollups().await.len(), stored.len() - 1);
+    assert_eq!(rollups().await.len(), stored.len() - 2);
     assert_eq!(books.top(lifetime("10"), None).await.unwrap(), ["=101"]);
 }
