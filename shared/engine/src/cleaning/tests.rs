@@ -207,6 +207,7 @@ async fn deleting_a_tenant_removes_all_of_its_data_and_frees_its_name() {
     books.engine.work_until_nothing_is_due().await.unwrap();
 
     books.engine.delete_tenant("leaving").await.unwrap();
+    books.engine.drain().await.unwrap();
     assert!(books.neighbour("leaving").await.amounts().await.is_empty());
     books.send(&[payment_at("under way", &books.engine.now().to_string(), 1).with("note", "x")]).await;
     books
