@@ -48,7 +48,7 @@ COUNTERS = """CREATE TABLE counters (tenant text, day date, metric text, role te
     PRIMARY KEY (tenant, day, metric, role, user_id))"""
 
 
-def output(*command: str | Path | int, **options: Any) -> str:
+def output(*command: object, **options: Any) -> str:
     return str(subprocess.check_output(list(map(str, command)), text=True, **options))
 
 
@@ -83,7 +83,9 @@ class Server:
 
     def call(self, route: str, body: str | None = None, **query: str | int) -> Any:
         address = f"/api/stats/{route}/?{urlencode(query)}"
-        self.connection.request("POST" if body else "GET", address, body, {"Authorization": self.authorization})
+        self.connection.request(
+            "POST" if body else "GET", address, body, {"Authorization": self.authorization}
+        )
         response = self.connection.getresponse()
         answer = json.load(response)
         if response.status != 200:
@@ -95,8 +97,23 @@ class Server:
         return Decimal(answer["items"][0]["total"])
 
     def load(self, kind: str, seconds: int, connections: int, pause_ms: int = 0) -> "subprocess.Popen[str]":
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", HERE / "live.lua"]
-        command += ["-H", f"Authorization: {self.authorization}", self.url, kind, self.options.users, pause_ms]
+        command = [
+            "wrk",
+            "-t1",
+            f"-c{connections}",
+            f"-d{seconds}s",
+            "--timeout=30s",
+            "-s",
+            HERE / "live.lua",
+        ]
+        command += [
+            "-H",
+            f"Authorization: {self.authorization}",
+            self.url,
+            kind,
+            self.options.users,
+            pause_ms,
+        ]
         return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
 
     def seconds_until_posted(self) -> float:
@@ -131,7 +148,15 @@ def postgres() -> Iterator[list[str]]:
         owner: dict[str, Any] = {"cwd": folder, "user": "nobody" if os.geteuid() == 0 else None}
         if owner["user"]:
             shutil.chown(folder, owner["user"])
-        output(programs / "initdb", "--no-sync", "--auth=trust", "--username=bench", "--no-locale", "data", **owner)
+        output(
+            programs / "initdb",
+            "--no-sync",
+            "--auth=trust",
+            "--username=bench",
+            "--no-locale",
+            "data",
+            **owner,
+        )
         control = [programs / "pg_ctl", "-D", "data", "-l", "log", "-o", f"-h '' -k {folder}"]
         output(*control, "start", **owner)
         try:
@@ -156,7 +181,10 @@ def postgres_rate(options: argparse.Namespace) -> tuple[float, int]:
 def increments(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     peer, clients = postgres_rate(options)
     yield f"PostgreSQL: five upserts in one statement, {clients} clients", f"{peer:,.0f} a second"
-    for kind, work in ("orders", "requests of five increments"), ("keyed_orders", "each with an Idempotency-Key"):
+    for kind, work in (
+        ("orders", "requests of five increments"),
+        ("keyed_orders", "each with an Idempotency-Key"),
+    ):
         with closing(Server(options)) as server:
             requests, seconds = finished(server.load(kind, options.seconds, CONNECTIONS))
             behind = server.seconds_until_posted()
@@ -189,7 +217,9 @@ def fill(server: Server, options: argparse.Namespace) -> None:
             file.writelines(f"income,{day}-{row},{day},agent,{values()['user_id']},75.00\n" for row in rows)
     output(*server.command, "import", history, stderr=subprocess.DEVNULL)
     for _ in range(EVENTS_TODAY // 1000):
-        batch = [{"metric_code": "income", "dimension_values": values(), "delta": "75.00"} for _ in range(1000)]
+        batch = [
+            {"metric_code": "income", "dimension_values": values(), "delta": "75.00"} for _ in range(1000)
+        ]
         server.call("increment/multi", json.dumps({"increments": batch}))
     server.seconds_until_posted()
     check("increments", server.total("income") / 75, EVENTS_TODAY)
@@ -233,7 +263,12 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--daybook", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads, help="default: all")
-    for option, default in ("--seconds", 30), ("--users", 10_000), ("--events-a-day", 20_000), ("--writers", 16):
+    for option, default in (
+        ("--seconds", 30),
+        ("--users", 10_000),
+        ("--events-a-day", 20_000),
+        ("--writers", 16),
+    ):
         parser.add_argument(option, type=int, default=default, help="default: %(default)s")
     options = parser.parse_args()
     for program in "wrk", "pgbench":

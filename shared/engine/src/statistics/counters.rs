@@ -243,8 +243,10 @@ impl Listing<'_> {
         limit: usize,
         shows_default: bool,
     ) -> Result<Page<Counter>> {
-        let read = async |period| Ok::<_, Error>((period, self.gauge.figures(&self.reading(period)).await?));
-        let reads: Vec<_> = periods.into_iter().map(|period| read(period)).collect();
+        let read = |period| async move {
+            Ok::<_, Error>((period, self.gauge.figures(&self.reading(period)).await?))
+        };
+        let reads: Vec<_> = periods.into_iter().map(read).collect();
         let (mut reads, mut items) = (stream::iter(reads).buffered(PERIODS_AT_ONCE), Vec::new());
         while let Some((period, figures)) = reads.try_next().await? {
             let first = if period == cursor.period {
