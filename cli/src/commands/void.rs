@@ -50,7 +50,11 @@ impl Void {
         };
         let undone: Import =
             session.client.post(&["imports", &import, "void"], &json!({ "reason": reason })).json().await?;
-        session.print(&undone, |undone| format!("Undid the import of {}.", undone.files.join(", ")))
+        session.print(&undone, |import| {
+            let repeaters = import.undone.iter().flat_map(|undone| &undone.repeated_by);
+            let advice = repeaters.map(|later| format!("\nImport {later} repeated rows of that time. If any went with this one, import its files again."));
+            format!("Undid the import of {}.{}", import.files.join(", "), advice.collect::<String>())
+        })
     }
 }
 

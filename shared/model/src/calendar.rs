@@ -74,9 +74,16 @@ impl Calendar {
         &self.convention_at(instant).timezone
     }
 
-    /// The zone of a local time that is written with this date.
-    pub fn zone_on(&self, day: Date) -> &Zone {
-        &self.latest(|change| change.day <= day).timezone
+    /// The zone of a time that is written without one. Around a change of zone it is the old one,
+    /// unless the time lies after the change in both, so a change never moves what went before it.
+    pub fn zone_of(&self, local: DateTime) -> &Zone {
+        let mut zone = &self.first.timezone;
+        for Change { from, convention, .. } in &self.changes {
+            if zone.instant(local).min(convention.timezone.instant(local)) >= *from {
+                zone = &convention.timezone;
+            }
+        }
+        zone
     }
 
     fn latest(&self, applies: impl Fn(&Change) -> bool) -> &Convention {
@@ -277,7 +284,7 @@ impl Calendar {
         let instant = match (text.parse::<Timestamp>(), text.parse::<DateTime>()) {
             (Ok(instant), _) => instant,
             (_, Ok(local)) => {
-                let zone = self.zone_on(local.date());
+                let zone = self.zone_of(local);
                 zone.rules().to_ambiguous_timestamp(local).unambiguous().map_err(|_| {
                     let example = self.period_of(PeriodKind::Hour, zone.instant(local));
                     Invalid(format!("clocks in {zone} change at {text}; add the offset, as in {example}"))

@@ -78,10 +78,9 @@ impl Fates {
     }
 }
 
-/// A mark has its row's version, so that only the stamps decide between them.
 fn removal_marks(rows: &Batch, stamp: Stamp) -> Batch {
     let mut marks = Batch::new(rows.rows());
-    let kept = [event::FEED, event::TYPE, event::ID, event::TIME, event::VERSION];
+    let kept = [event::FEED, event::TYPE, event::ID, event::TIME];
     for (name, column) in rows.columns().filter(|(name, _)| kept.contains(name)) {
         marks.set(name, column.clone());
     }

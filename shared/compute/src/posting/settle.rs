@@ -62,6 +62,8 @@ pub struct Tally {
     pub reverted: u64,
     /// New events that are already live under another feed.
     pub elsewhere: u64,
+    /// Of those, the ones that have ids of their own, and so are no coincidence.
+    pub elsewhere_by_id: u64,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -75,6 +77,7 @@ impl std::ops::AddAssign for Tally {
         self.moved += other.moved;
         self.reverted += other.reverted;
         self.elsewhere += other.elsewhere;
+        self.elsewhere_by_id += other.elsewhere_by_id;
     }
 }
 
@@ -138,13 +141,18 @@ impl Judge<'_> {
         !self.rules.undone.contains(&claim.stamp.origin)
     }
 
-    fn standing<'a>(&self, claims: impl Iterator<Item = &'a Claim>) -> Standing<'a> {
+    fn standing<'a>(&self, claims: impl Iterator<Item = &'a Claim> + Clone) -> Standing<'a> {
+        let claims = claims.filter(|claim| self.counts(claim));
+        // A removal cancels all that was accepted before it, of whatever version.
+        let removals = claims.clone().filter(|claim| claim.mark() == Some(Mark::Removal));
+        let removed_at = removals.map(|removal| removal.stamp).max();
         let mut standing = Standing { content: None, void: false };
-        for claim in claims.filter(|claim| self.counts(claim)) {
+        for claim in claims {
             match claim.mark() {
                 Some(Mark::Void) => standing.void = true,
                 Some(Mark::Restore) => standing.void = false,
-                Some(Mark::Removal) => standing.content = None,
+                Some(Mark::Removal) => {}
+                None if Some(claim.stamp) < removed_at => {}
                 None if standing.content.is_some_and(|earlier| claim.repeats(earlier)) => {}
                 None => standing.content = Some(claim),
             }
@@ -156,8 +164,9 @@ impl Judge<'_> {
         let live = claims.iter().find(|claim| claim.is(Place::Live));
         let has_incoming = claims.iter().any(|claim| claim.is(Place::Incoming));
         if let Some(file) = self.rules.file.filter(|_| !has_incoming) {
-            // The file has no say over what was accepted after it.
-            if claims.iter().any(|claim| claim.stamp > file) {
+            // The file has no say over what was accepted after it, nor over its import's other files.
+            let is_sibling = |claim: &Claim| self.rules.replacing && claim.stamp.origin == file.origin;
+            if claims.iter().any(|claim| claim.stamp > file || is_sibling(claim)) {
                 return;
             }
             self.settlement.tally.lacking += 1;
@@ -208,9 +217,11 @@ impl Judge<'_> {
                 Some(_) => {}
             }
             // A batch's repeat is kept: an entry accepted before it may be posted after it, and
-            // must still lose. An import posts the journal first, so its repeats can go.
+            // must still lose. An import posts the journal first, so its repeats can go, unless it
+            // replaces: then they must outlast the undoing of what it replaced.
             if !wins(claim) {
-                let adds_nothing = is_copy || self.rules.file.is_some() && is_known && !stands;
+                let adds_nothing =
+                    is_copy || self.rules.file.is_some() && !self.rules.replacing && is_known && !stands;
                 self.settlement
                     .fates
                     .push((claim.position, if adds_nothing { Fate::Drop } else { Fate::Retire }));
@@ -235,7 +246,9 @@ impl Judge<'_> {
             tally.reverted += u64::from(is_known);
             let is_live_elsewhere =
                 self.live_in_family.binary_search(&(claim.ordinal, claim.statement())).is_ok();
-            tally.elsewhere += u64::from(before.content.is_none() && is_live_elsewhere);
+            let is_doubled = before.content.is_none() && is_live_elsewhere;
+            tally.elsewhere += u64::from(is_doubled);
+            tally.elsewhere_by_id += u64::from(is_doubled && !claim.is_derived());
         } else if !is_known && after.content.is_some_and(|content| content.is(Place::Incoming)) {
             // An earlier version of an event that the same file goes on to correct.
             tally.corrected += 1;

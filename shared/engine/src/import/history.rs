@@ -36,6 +36,9 @@ pub struct Import {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Undone {
+    /// Later imports that repeated rows in its time span. Any that were its rows went with it.
+    #[schema(value_type = Vec<String>)]
+    pub repeated_by: Vec<Origin>,
     pub reason: String,
     #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
@@ -89,6 +92,13 @@ impl Engine {
         Ok(Page { items: page.items.into_iter().map(|import| import.record).collect(), next: page.next })
     }
 
+    async fn repeaters_of(&self, import: &Import) -> Result<Vec<Origin>> {
+        let imports = self.read_all::<Import>(&Import::partition(&import.tenant_id), "").await?;
+        let later = imports.iter().filter(|other| other.import > import.import && other.undone.is_none());
+        let repeaters = later.filter(|other| other.counts.repeated > 0 && other.span.overlaps(&import.span));
+        Ok(repeaters.map(|other| other.import).take(PAGE_ITEMS_MAX).collect())
+    }
+
     /// What the import added goes, what it replaced returns, and its files can be imported again.
     pub async fn undo_import(&self, tenant: &Tenant, import: &str, reason: &str) -> Result<Import> {
         let reason = checked_reason(reason)?;
@@ -107,7 +117,11 @@ impl Engine {
                 return Ok(stored.record);
             }
             self.ledger(&tenant.id).await?.require_imports(stored.span)?;
-            let undone = Some(Undone { reason: reason.to_owned(), at: self.now() });
+            let undone = Some(Undone {
+                repeated_by: self.repeaters_of(&stored).await?,
+                reason: reason.to_owned(),
+                at: self.now(),
+            });
             let mut transaction = self.transaction();
             transaction.put(&Import { undone, ..stored.record.clone() }, Some(&stored));
             if self.append_undo(tenant, stored.import, stored.span, transaction).await? == Race::Lost {

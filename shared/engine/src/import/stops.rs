@@ -10,7 +10,7 @@ use crate::{Engine, Kind, Result, ledger::Examined};
 const MOVED_IDS_MIN: u64 = 10;
 
 pub(super) fn suspicions(file: &str, rows: u64, tally: &Tally, request: &ImportRequest) -> Vec<String> {
-    let Tally { moved, matched, lacking, reverted, elsewhere, .. } = *tally;
+    let Tally { moved, matched, lacking, reverted, elsewhere, elsewhere_by_id, .. } = *tally;
     let mut stops = Vec::new();
     if moved >= MOVED_IDS_MIN && moved * 2 > matched {
         stops.push(format!(
@@ -35,7 +35,7 @@ pub(super) fn suspicions(file: &str, rows: u64, tally: &Tally, request: &ImportR
             rows_of(reverted)
         ));
     }
-    if elsewhere * 2 > rows && !request.append {
+    if (elsewhere_by_id > 0 || elsewhere * 2 >= rows) && !request.append {
         stops.push(format!(
             "{elsewhere} of its {rows} rows are already there under another feed, and would count twice. Import it \
              with the same --feed as before, or pass --append if they are different events."

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 const HOUR_MICROSECONDS: i64 = 3600 * 1_000_000;
 
-/// Somewhere in `span`, an event began or ceased to count at `version`.
+/// Somewhere in `span`, an event began or ceased to count at `version`, or control totals were given.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "(i64, i64, u64)", from = "(i64, i64, u64)")]
 pub struct Change {

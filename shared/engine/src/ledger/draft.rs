@@ -150,7 +150,11 @@ impl Draft {
         self.edit([date].into()).await?;
         let seals = &mut self.edited.entry(date).or_default().seals;
         if seals.get(&seal.feed).is_none_or(|(earlier, _)| *earlier < origin) {
-            seals.insert(seal.feed.clone(), (origin, seal.clone()));
+            let earlier = seals.insert(seal.feed.clone(), (origin, seal.clone()));
+            // New control totals are a new fact, so a day that is already published gets checked.
+            if !seal.expected.is_empty() && earlier.is_none_or(|(_, earlier)| earlier != *seal) {
+                self.changed.push((date, seal.window));
+            }
         }
         Ok(())
     }

@@ -151,6 +151,13 @@ impl Engine {
                 return Ok(true);
             }
         } else if history.settled.is_some() && !order.may_revise(run.window, self.now()) {
+            if order.origin.trigger == Trigger::Close
+                && has_changed(&books.ledger, &inputs.windows, inputs.watermark).await?
+            {
+                let why =
+                    "it has newer facts, but is older than `revise_within_days`; `daybook rerun` revises it";
+                return Err(Kind::Conflict.because(why));
+            }
             return Ok(false);
         }
         has_changed(&books.ledger, &inputs.windows, inputs.watermark).await

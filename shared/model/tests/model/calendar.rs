@@ -95,8 +95,17 @@ fn a_move_from_shanghai_to_new_york_stretches_one_day() {
         let after = before.changed(convention("America/New_York"), at(fixed_until)).unwrap();
         assert_eq!(after.day_window(date(2025, 6, 10)), before.day_window(date(2025, 6, 10)));
         assert_eq!(after.day_window(date(2025, 6, 11)), window("2025-06-10T16:00Z", "2025-06-12T04:00Z"));
-        assert_eq!(after.zone_on(date(2025, 6, 10)).name(), "Asia/Shanghai");
-        assert_eq!(after.zone_on(date(2025, 6, 11)).name(), "America/New_York");
+        assert_eq!(after.zone_of(date(2025, 6, 10).at(23, 59, 0, 0)).name(), "Asia/Shanghai");
+        assert_eq!(after.zone_of(date(2025, 6, 12).at(0, 0, 0, 0)).name(), "America/New_York");
+    }
+}
+
+#[test]
+fn a_change_of_zone_does_not_move_the_local_times_before_it() {
+    let after =
+        calendar("America/New_York").changed(convention("Asia/Shanghai"), at("2026-06-02T08:00Z")).unwrap();
+    for (hour, zone) in [(1, "America/New_York"), (16, "Asia/Shanghai")] {
+        assert_eq!(after.zone_of(date(2026, 6, 2).at(hour, 0, 0, 0)).name(), zone);
     }
 }
 

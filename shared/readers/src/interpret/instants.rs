@@ -183,7 +183,7 @@ impl Clocks<'_> {
         let local = civil(local);
         let home = match &self.plan.zone {
             Some(WrittenZone::Named(zone)) => zone.rules(),
-            _ => self.plan.recipient(recipient).calendar.zone_on(local.date()).rules(),
+            _ => self.plan.recipient(recipient).calendar.zone_of(local).rules(),
         };
         match (self.zones.get(zone), &self.plan.zone) {
             (Some((_, own)), _) => own.as_ref()?.offset_at(local, home),

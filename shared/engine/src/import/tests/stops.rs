@@ -105,3 +105,44 @@ async fn a_file_that_no_metric_matches_stops() {
         .await;
     assert_eq!(books.import(&ImportRequest { yes: true, ..plain() }, &with_ids("a=1")).await.counts.added, 1);
 }
+
+#[tokio::test]
+async fn the_files_of_one_import_do_not_replace_each_other() {
+    let books = Books::new().await;
+    books.import(&plain(), &without_ids("10=100 11=9000")).await;
+    let parts = [without_ids("10=100 12=1"), without_ids("09=7 13=5")];
+    let receipt =
+        books.try_import(&ImportRequest { replace: true, ..plain() }, &[&parts[0], &parts[1]]).await;
+    assert_eq!((receipt.unwrap().counts.removed, books.sum().await), (1, 113));
+}
+
+#[tokio::test]
+async fn a_replacing_file_stays_whole_when_the_one_that_it_replaced_is_undone() {
+    let books = Books::new().await;
+    let first = books.import(&plain(), &without_ids("10=100 11=10 12=1")).await;
+    let second =
+        books.import(&ImportRequest { replace: true, ..plain() }, &without_ids("10=100 11=15 12=1")).await;
+    books.undo(&first).await;
+    assert_eq!(books.sum().await, 116);
+    let undone = books.engine.imports(&books.tenant, None).await.unwrap().items.remove(1).undone.unwrap();
+    assert_eq!(Some(undone.repeated_by[0].to_string()), second.import);
+}
+
+#[tokio::test]
+async fn a_removed_event_comes_back_at_any_version() {
+    let books = Books::new().await;
+    books.send(&[payment("a", 1), payment("b", 10).with("event_version", 5)]).await;
+    books.import(&ImportRequest { replace: true, ..plain() }, &with_ids("a=1")).await;
+    assert_eq!(books.sum().await, 1);
+    assert_eq!(books.import(&plain(), &with_ids("b=20")).await.counts.added, 1);
+    assert_eq!(books.sum().await, 21);
+}
+
+#[tokio::test]
+async fn one_event_with_an_id_under_another_feed_stops() {
+    let books = Books::new().await;
+    books.import(&plain(), &with_ids("a=1")).await;
+    books
+        .assert_refused(&in_feed("shop"), &[&with_ids("a=1 b=2 c=3")], Kind::Conflict, &["1 of its 3 rows"])
+        .await;
+}

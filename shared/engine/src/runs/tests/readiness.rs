@@ -135,3 +135,20 @@ async fn a_delayed_report_shows_its_state_is_marked_late_and_keeps_going() {
     let run = world.runs(DAY).await.remove(0);
     assert_eq!((run.state, run.late, world.tick().await.late_reports), (RunState::Published, true, 0));
 }
+
+#[tokio::test]
+async fn control_totals_given_after_publication_are_checked_and_then_block_nothing() {
+    let world = started("").await;
+    world.send(&[order("a", 100)]).await;
+    for (expected, waiting) in
+        [(vec![], None), (vec![("gross", "999")], Some(WaitingFor::Repair)), (vec![("gross", "100")], None)]
+    {
+        world.seal("orders", DAY, &expected).await;
+        world.pass_minutes(20).await;
+        assert_eq!(world.runs(DAY).await.last().unwrap().waiting_for, waiting);
+        world.assert_official(DAY, 1, "100").await;
+    }
+    world.post(&[order("b", 5)]).await;
+    world.pass_minutes(20).await;
+    world.assert_official(DAY, 4, "105").await;
+}

@@ -184,7 +184,11 @@ async fn manual_revisions_wait_for_a_close_and_old_periods_for_a_rerun() {
     old.set("2026-06-14T00:01+08:00");
     old.post(&[sale("late", 5)]).await;
     old.pass_minutes(20).await;
-    assert_eq!(old.close(DAY).await.revision, 1);
+    assert_mentions(
+        old.ask_to_close(Some("sales"), DAY, None).await.unwrap()[0].refusal.as_deref(),
+        "`daybook rerun`",
+    );
+    old.assert_official(DAY, 1, "100").await;
     old.finish(&old.rerun(&because("found"), None).await.unwrap().run).await;
     old.assert_official(DAY, 2, "105").await;
 }
