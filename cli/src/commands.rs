@@ -6,6 +6,7 @@ mod backfill;
 mod close;
 mod completions;
 mod database;
+mod deliveries;
 mod demo;
 mod explain;
 mod feed;
@@ -19,6 +20,7 @@ mod runs;
 mod serve;
 mod show;
 mod stats;
+mod subscription;
 mod tenant;
 mod void;
 
@@ -52,6 +54,9 @@ pub enum Command {
     Events(explain::Events),
     Manifest(explain::Manifest),
     Verify(explain::Verify),
+    Subscription(subscription::Subscription),
+    Deliveries(deliveries::Deliveries),
+    Resend(deliveries::Resend),
     Serve(serve::Serve),
     Tick(operations::Tick),
     Status(operations::Status),
@@ -93,6 +98,9 @@ impl Command {
             Self::Events(command) => command.run(&options.open()?).await,
             Self::Manifest(command) => command.run(&options.open()?).await,
             Self::Verify(command) => command.run(&options.open()?).await,
+            Self::Subscription(command) => command.run(&options.open()?).await,
+            Self::Deliveries(command) => command.run(&options.open()?).await,
+            Self::Resend(command) => command.run(&options.open()?).await,
             Self::Serve(command) => command.run(&options.open_or_create()?).await,
             Self::Tick(command) => command.run(&options.open()?).await,
             Self::Status(command) => command.run(&options.open()?).await,

@@ -8,6 +8,7 @@ use axum::{
     http::Request,
 };
 use bytes::Bytes;
+use daybook_courier::NetworkCourier;
 use daybook_engine::{Caller, Engine, Host, Settings};
 use daybook_readers::{database::LocalSecrets, postgres::Postgres};
 use daybook_storage::{Storage, SystemClock};
@@ -31,7 +32,10 @@ impl Folder {
         } else {
             Storage::memory(clock.clone())
         };
+        let courier =
+            NetworkCourier::from_environment(clock.clone(), None).map_err(|error| Failure::Usage(error.0))?;
         let engine = Engine::new(storage, Host::system(clock), Settings::default())
+            .with_courier(Arc::new(courier))
             .with_databases(Arc::new(Postgres::new(LocalSecrets)));
         Ok(Self { router: daybook_web::router(engine.clone(), daybook_web::Options::default()), engine })
     }

@@ -9,6 +9,7 @@ fn the_api_keeps_to_its_openapi_document() {
     let schemathesis = env::var_os("DAYBOOK_SCHEMATHESIS").expect("tests/run installs schemathesis");
     let desk = Desk::over_url();
     desk.with_sales().out("close --date 2025-06-11");
+    desk.out("subscription add books --webhook https://books.test");
     let server = desk.server.as_ref().unwrap();
     let mut command = Command::new(schemathesis);
     command.current_dir(desk.path("")).env("DAYBOOK_KEY", &server.key);

@@ -37,6 +37,7 @@ payment,p4,2025-06-12 00:00:00,7.00,web
 
 pub struct Desk {
     folder: TempDir,
+    variables: Vec<(String, String)>,
     pub server: Option<Server>,
 }
 
@@ -62,20 +63,30 @@ pub struct Ran {
 
 impl Desk {
     pub fn on_a_folder() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), server: None }
+        // So that no webhook leaves the machine, whatever a test makes up.
+        let variables = vec![("DAYBOOK_WEBHOOK_NETWORKS".to_owned(), "none".to_owned())];
+        Self { folder: tempfile::tempdir().unwrap(), variables, server: None }
+    }
+
+    pub fn with_variables(mut self, variables: &[(&str, &str)]) -> Self {
+        self.variables.extend(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        self
     }
 
     pub fn over_url() -> Self {
-        let mut desk = Self::on_a_folder();
-        let key = desk.out("key create --role operator --data served").trim().to_owned();
-        let mut serve = desk.command("serve --listen 127.0.0.1:0 --data served");
-        serve.stderr(fs::File::create(desk.path("server.log")).unwrap());
+        Self::on_a_folder().served()
+    }
+
+    pub fn served(mut self) -> Self {
+        let key = self.out("key create --role operator --data served").trim().to_owned();
+        let mut serve = self.command("serve --listen 127.0.0.1:0 --data served");
+        serve.stderr(fs::File::create(self.path("server.log")).unwrap());
         let mut server =
             Server { process: serve.stdout(Stdio::piped()).spawn().unwrap(), url: String::new(), key };
         let greeting = BufReader::new(server.process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         server.url = greeting.strip_prefix("Listening on ").unwrap().to_owned();
-        desk.server = Some(server);
-        desk
+        self.server = Some(server);
+        self
     }
 
     /// The tenant `acme`, with its sales imported.
@@ -101,6 +112,7 @@ impl Desk {
             .args(line.split_whitespace())
             .current_dir(self.folder.path())
             .env_clear()
+            .envs(self.variables.iter().cloned())
             .stdin(Stdio::null());
         if let Some(server) = &self.server {
             command.env("DAYBOOK_URL", &server.url).env("DAYBOOK_KEY", &server.key);

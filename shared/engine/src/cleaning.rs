@@ -101,6 +101,7 @@ impl Engine {
 
     async fn raise_fence(&self, tenant: &Stored<Tenant>, was: &Stored<Cleaning>) -> Result<Race> {
         self.expire_artifacts(tenant).await?;
+        self.forget_old_notices(&tenant.id).await?;
         let at = self.now();
         let fence = tenant.fence.max(self.host.clock.true_now() - GRACE);
         let head = self.read::<Head>(&Head::key_of(&tenant.id)).await?;

@@ -147,6 +147,12 @@ impl Engine {
         Ok(Definition { version, ..found.definition(report)? })
     }
 
+    /// The parts of [`Engine::catalogue`] that are the tenant's own, and its group's.
+    pub(crate) async fn own_and_shared(&self, tenant: &Tenant) -> Result<(Catalogue, Catalogue)> {
+        let Catalogues { own, shared } = self.catalogues(tenant).await?;
+        Ok((own.catalogue.without(&shared.catalogue), shared.catalogue))
+    }
+
     async fn catalogues(&self, tenant: &Tenant) -> Result<Catalogues> {
         let own = self.latest_catalogue(Owner::Tenant(tenant.id.clone()));
         let (own, shared) = futures_util::future::try_join(own, self.group_catalogue(tenant)).await?;

@@ -16,6 +16,7 @@ mod ledger;
 mod live;
 mod merging;
 mod message;
+pub mod notices;
 mod objects;
 mod records;
 mod reports;
@@ -63,6 +64,7 @@ pub struct Engine {
     settings: Arc<Settings>,
     acceptances: Arc<journal::Acceptances>,
     local: Arc<workers::Local>,
+    courier: Option<Arc<dyn notices::Courier>>,
     databases: Option<Arc<dyn daybook_readers::database::Databases>>,
     catalogues: Arc<cache::Cache<definitions::Remembered>>,
     rollups: Arc<cache::Cache<daybook_compute::kernel::Rollup>>,
@@ -112,6 +114,7 @@ impl Engine {
             settings: Arc::new(settings),
             acceptances: Arc::default(),
             databases: None,
+            courier: None,
         }
     }
 

@@ -36,6 +36,10 @@ pub enum Message {
     Shard { run: RunId, backfill: bool, shard: u32, call: Call },
     /// Take a run's next step: validate and publish it, or see what is holding it up.
     Advance { run: RunId, backfill: bool, takeover: bool },
+    /// Make a notice for each subscriber to a piece of news.
+    Announce { tenant: TenantId, name: String },
+    /// Try to send a notice.
+    Deliver { tenant: TenantId, notice: String },
 }
 
 impl Message {
@@ -51,6 +55,8 @@ impl Message {
             | Self::Retain { tenant }
             | Self::Schedule { tenant }
             | Self::Look { tenant }
+            | Self::Announce { tenant, .. }
+            | Self::Deliver { tenant, .. }
             | Self::Backfill { tenant, .. } => Some(tenant),
             Self::Shard { run, .. } | Self::Advance { run, .. } => Some(&run.tenant),
             Self::Import { .. } | Self::Spread { .. } | Self::Pull { .. } => None,
@@ -89,6 +95,7 @@ impl Message {
             | Self::Spread { .. }
             | Self::Backfill { .. }
             | Self::Advance { .. } => Lane::Runs,
+            Self::Announce { .. } | Self::Deliver { .. } => Lane::Notices,
         }
     }
 }
@@ -112,6 +119,8 @@ impl Engine {
             }
             Message::Shard { run, shard, call, .. } => Box::pin(self.work_on_shard(&run, shard, call)).await,
             Message::Advance { run, takeover, .. } => Box::pin(self.advance(&run, takeover)).await,
+            Message::Announce { tenant, name } => Box::pin(self.announce(&tenant, &name)).await,
+            Message::Deliver { tenant, notice } => Box::pin(self.deliver(&tenant, &notice)).await,
         }
     }
 

@@ -80,6 +80,10 @@ impl Engine {
         Ok(published)
     }
 
+    pub(crate) async fn published_document(&self, tenant: &Tenant, edition: Edition<'_>) -> Result<Document> {
+        self.document_of(&self.published(tenant, edition).await?).await
+    }
+
     async fn document_of(&self, published: &Published) -> Result<Document> {
         let artifact = published.outcome.unexpired_artifact()?;
         let bytes = self.fetch_file(artifact).await?;

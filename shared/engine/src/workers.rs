@@ -95,7 +95,17 @@ impl Engine {
             progress(place + 1);
         }
         pool.wind_down().await;
+        self.send_notices().await;
         Ok(views)
+    }
+
+    /// Tries the notices that are queued, and does no other work. The tick resumes what this leaves.
+    pub async fn send_notices(&self) {
+        if self.courier.is_some()
+            && let Err(error) = Pool::new(self).only(Lane::Notices).drain().await
+        {
+            tracing::warn!(%error, "could not receive notices");
+        }
     }
 
     /// Works until the first of the runs is finished.

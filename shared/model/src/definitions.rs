@@ -9,6 +9,7 @@ mod file;
 mod filter;
 mod metric;
 mod subject;
+mod subscription;
 
 pub use catalogue::{Catalogue, NumericFields};
 pub use check::Fault;
@@ -19,3 +20,4 @@ pub use file::{DefinitionFile, TenantEntry};
 pub use filter::{Condition, Filter};
 pub use metric::{Aggregate, Measure, Metric, Rule};
 pub use subject::{Definition, Ranking, Report, Subject, change_column};
+pub use subscription::{Channel, Destination, News, Subscription};

@@ -15,9 +15,9 @@ pub use calendar::{
 };
 pub use decimal::{Decimal, NotDecimal, Overflow};
 pub use definitions::{
-    Aggregate, Catalogue, Condition, Definition, DefinitionFile, Dimension, Entry, EntryKey, EntryKind,
-    Expression, Fault, Filter, Measure, Metric, MetricType, NumericFields, Operator, Ranking, Report, Rule,
-    Subject, TenantEntry, change_column,
+    Aggregate, Catalogue, Channel, Condition, Definition, DefinitionFile, Destination, Dimension, Entry,
+    EntryKey, EntryKind, Expression, Fault, Filter, Measure, Metric, MetricType, News, NumericFields,
+    Operator, Ranking, Report, Rule, Subject, Subscription, TenantEntry, change_column,
 };
 pub use mapping::{DateOrder, DecimalMark, Mapping};
 pub use names::{Invalid, check_name, check_plain_name, nearest, quoted, unknown};

@@ -11,6 +11,7 @@ mod query;
 mod reports;
 mod runs;
 mod statistics;
+pub mod subscriptions;
 pub mod tenants;
 
 use crate::route::Route;
@@ -27,6 +28,7 @@ pub(crate) fn routes() -> impl Iterator<Item = Route> {
         tenants::routes(),
         feeds::routes(),
         statistics::routes(),
+        subscriptions::routes(),
         keys::routes(),
         audit::routes(),
     ];

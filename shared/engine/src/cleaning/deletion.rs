@@ -17,6 +17,7 @@ use crate::{
 
 /// Every partition `t/{tenant}/…` but the journal's. A table cannot be searched for them.
 const PARTITIONS: &[&str] = &[
+    "announcements",
     "artifacts",
     "audit",
     "audit-keys",
@@ -28,12 +29,15 @@ const PARTITIONS: &[&str] = &[
     "keys",
     "ledger",
     "looks",
+    "notices",
+    "paces",
     "publications",
     "rate",
     "requests",
     "reruns",
     "runs",
     "schedule",
+    "secrets",
     "shards",
     "statistics",
     "targets",

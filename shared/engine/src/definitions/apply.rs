@@ -24,8 +24,8 @@ const TENANTS_MAX: usize = 10_000;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ApplyOptions {
     pub dry_run: bool,
-    /// Removes the metrics, reports, rankings and mappings that the file lacks. Never a tenant,
-    /// nor what was made through the API.
+    /// Removes the metrics, reports, rankings, mappings and subscriptions that the file lacks.
+    /// Never a tenant, nor what was made through the API.
     pub prune: bool,
     pub scope: Scope,
 }

@@ -1,5 +1,10 @@
 //! How a run stops short of publication, and what people are told about runs.
 
+use std::time::Duration;
+
+use daybook_compute::artifact::Document;
+use daybook_model::News;
+
 use super::{Mismatch, Publication, Run, RunId, Stage, Trigger, record::Punctuality};
 use crate::{
     Engine, Result, Stored, Tenant, TenantStatus,
@@ -12,16 +17,6 @@ pub(super) enum Ending {
     Blocked(Vec<Mismatch>),
     Failed(String),
     Cancelled { reason: String, interrupted: bool },
-}
-
-/// What subscribers can be told.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum News {
-    Published,
-    Revised,
-    /// Once for a period, however many runs it takes.
-    Late,
-    Failed,
 }
 
 impl Ending {
@@ -56,17 +51,20 @@ pub(super) fn superseded_by(revision: u32) -> String {
 }
 
 impl Engine {
-    /// Every transaction that makes news commits here, so that a notice can be stored with its cause.
-    /// `run.origin.notify` says whether subscribers are to hear of a publication or a revision.
+    /// Every transaction that makes news commits here, so that the news is stored with its cause.
     pub(super) async fn commit_with_news(
         &self,
-        transaction: Transaction,
+        mut transaction: Transaction,
         run: &Run,
         news: Option<News>,
+        document: Option<&Document>,
     ) -> Result<Race> {
+        let Some(news) = news else { return self.commit(transaction).await };
+        let messages = Box::pin(self.store_news(&mut transaction, run, news, document)).await?;
         let race = self.commit(transaction).await?;
-        if let (Race::Won, Some(news)) = (race, news) {
+        if race == Race::Won {
             tracing::info!(tenant = %run.id.tenant, run = %run.id, ?news, note = run.note, "report news");
+            self.wake(&messages, Duration::ZERO).await;
         }
         Ok(race)
     }
@@ -118,7 +116,7 @@ impl Engine {
             transaction.check(&publication);
             self.follow_up(&run, &publication, &mut transaction);
             let news = (run.stage == Stage::Failed { followed: false }).then_some(News::Failed);
-            match self.commit_with_news(transaction, &run, news).await? {
+            match self.commit_with_news(transaction, &run, news, None).await? {
                 Race::Won => return Ok(()),
                 Race::Lost => attempts.lost().await?,
             }
@@ -152,6 +150,6 @@ impl Engine {
             let missed = Publication { missed_deadline: true, ..publication.record.clone() };
             transaction.put(&missed, Some(&publication));
         }
-        self.commit_with_news(transaction, &run, is_news.then_some(News::Late)).await
+        self.commit_with_news(transaction, &run, is_news.then_some(News::Late), None).await
     }
 }

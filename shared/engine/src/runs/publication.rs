@@ -3,15 +3,11 @@
 use std::sync::Arc;
 
 use daybook_compute::artifact::{Document, Format};
-use daybook_model::{Period, TenantId, Window};
+use daybook_model::{News, Period, TenantId, Window};
 use daybook_storage::Key;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Outcome, Run, RunId, Stage,
-    ending::{Ending, News},
-    look::has_changed,
-};
+use super::{Outcome, Run, RunId, Stage, ending::Ending, look::has_changed};
 use crate::{
     Engine, Host, Kind, Result, Stored, Tenant,
     files::File,
@@ -125,7 +121,7 @@ impl Engine {
                     })
                 }
             };
-            match self.move_pointer(&run, &tenant, &publication, stage, &document.digest).await? {
+            match self.move_pointer(&run, &tenant, &publication, stage, &document).await? {
                 Race::Won => return Ok(()),
                 Race::Lost => attempts.lost().await?,
             }
@@ -155,13 +151,13 @@ impl Engine {
         tenant: &Stored<Tenant>,
         publication: &Stored<Publication>,
         stage: Stage,
-        digest: &str,
+        document: &Document,
     ) -> Result<Race> {
         let inputs = was.inputs()?;
         let (revision, news) = match &stage {
-            Stage::Unchanged { confirms } => (*confirms, None),
-            Stage::Published(Outcome { replaces: Some(_), .. }) => (was.id.revision, Some(News::Revised)),
-            _ => (was.id.revision, Some(News::Published)),
+            Stage::Unchanged { confirms } => (*confirms, News::Revised),
+            Stage::Published(Outcome { replaces: Some(_), .. }) => (was.id.revision, News::Revised),
+            _ => (was.id.revision, News::Published),
         };
         let floor = Floor {
             revision: was.id.revision,
@@ -170,7 +166,7 @@ impl Engine {
         };
         let moved = Publication {
             generation: publication.generation + 1,
-            official: Some(Official { revision, digest: digest.to_owned(), floor }),
+            official: Some(Official { revision, digest: document.digest.clone(), floor }),
             ..publication.record.clone()
         };
         let run = was.resting(stage, None, self.now());
@@ -186,6 +182,6 @@ impl Engine {
         {
             self.look_again_after(&tenant.id, inputs.watermark, &mut transaction);
         }
-        self.commit_with_news(transaction, &run, news).await
+        self.commit_with_news(transaction, &run, Some(news), Some(document)).await
     }
 }

@@ -31,6 +31,7 @@ pub(super) struct Pool<'a> {
     engine: &'a Engine,
     tasks: FuturesUnordered<BoxFuture<'a, Event>>,
     lanes: [LaneState; Lane::ALL.len()],
+    only: Option<Lane>,
     /// Every lane has been asked since a message was last handled.
     has_asked_all: bool,
     pub(super) last_error: Option<Error>,
@@ -63,9 +64,14 @@ impl<'a> Pool<'a> {
             engine,
             tasks: FuturesUnordered::new(),
             lanes: Default::default(),
+            only: None,
             has_asked_all: false,
             last_error: None,
         }
+    }
+
+    pub(super) fn only(self, lane: Lane) -> Self {
+        Self { only: Some(lane), ..self }
     }
 
     pub(super) async fn drain(&mut self) -> Result<()> {
@@ -119,7 +125,11 @@ impl<'a> Pool<'a> {
     fn ask(&mut self, lane: Lane) {
         let state = &mut self.lanes[lane as usize];
         let free_batches = (capacity(lane) - state.handling) / BATCH;
-        if state.is_asking || !state.may_have_more || free_batches == 0 {
+        if state.is_asking
+            || !state.may_have_more
+            || free_batches == 0
+            || self.only.is_some_and(|only| only != lane)
+        {
             return;
         }
         (state.is_asking, state.may_have_more) = (true, false);

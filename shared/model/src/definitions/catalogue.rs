@@ -2,17 +2,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Definition, Dimension, EntryKind, Invalid, Mapping, Measure, Metric, Subject, event, unknown};
+use crate::{
+    Definition, Dimension, EntryKind, Invalid, Mapping, Measure, Metric, Subject, Subscription, event,
+    unknown,
+};
 
 /// How many formulas may be built one on another.
 const FORMULA_DEPTH_MAX: usize = 32;
 
-/// Metrics, dimensions, reports and rankings in the order in which they were declared, and mappings.
+/// Metrics, dimensions, reports and rankings in the order in which they were declared,
+/// with mappings and subscriptions.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalogue {
     pub metrics: Vec<Metric>,
     pub subjects: Vec<Subject>,
     pub mappings: BTreeMap<String, Mapping>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub subscriptions: BTreeMap<String, Subscription>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dimensions: Vec<Dimension>,
     /// The [keys](crate::Entry::key) of the entries that no file has declared, and so none prunes.

@@ -7,8 +7,9 @@ use crate::{Catalogue, Invalid, Metric, Subject, change_column, event};
 
 const METRICS_MAX: usize = 500;
 const DIMENSIONS_MAX: usize = 32;
-const SUBJECTS_MAX: usize = 100;
+pub(super) const SUBJECTS_MAX: usize = 100;
 const MAPPINGS_MAX: usize = 50;
+const SUBSCRIPTIONS_MAX: usize = 200;
 
 /// A broken rule, and where in a file it would be written.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +31,7 @@ impl Catalogue {
             ("dimensions", self.dimensions.len(), DIMENSIONS_MAX),
             ("reports", self.subjects.len(), SUBJECTS_MAX),
             ("mappings", self.mappings.len(), MAPPINGS_MAX),
+            ("subscriptions", self.subscriptions.len(), SUBSCRIPTIONS_MAX),
         ] {
             if count > count_max {
                 return Err(fault(
@@ -43,6 +45,12 @@ impl Catalogue {
         let mut walk = Walk::new(self);
         for Metric { name, .. } in &self.metrics {
             walk.visit(name).map_err(|problem| fault(&["metrics", name, "formula"], problem))?;
+        }
+        for (name, subscription) in &self.subscriptions {
+            for report in &subscription.reports {
+                self.subject(report)
+                    .map_err(|problem| fault(&["subscriptions", name, "reports", report], problem))?;
+            }
         }
         self.subjects.iter().try_for_each(|subject| self.check_subject(subject))
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Aggregate, Catalogue, Expression, Filter, Metric, Rule, Subject};
+use crate::{Aggregate, Catalogue, Channel, Expression, Filter, Metric, Rule, Subject};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -16,6 +16,7 @@ pub enum EntryKind {
     Report,
     Ranking,
     Mapping,
+    Subscription,
 }
 
 impl fmt::Display for EntryKind {
@@ -49,9 +50,13 @@ impl<'a> Entry<'a> {
         keys.extend(earlier_keys.into_iter().filter(|key| self.settings.get(key).is_none()));
         let shown = |value: &Value| if value.is_null() { "unset".to_owned() } else { value.to_string() };
         let changed = keys.iter().filter(|key| self.settings[key] != earlier.settings[key]);
-        changed
-            .map(|key| format!("{key} {} → {}", shown(&earlier.settings[key]), shown(&self.settings[key])))
-            .collect()
+        // Changes go into logs, which must not give away where notices go.
+        let is_private = |key: &str| Channel::ALL.iter().any(|channel| channel.to_string() == key);
+        let describe = |key: &String| match is_private(key) {
+            true => format!("{key} changed"),
+            false => format!("{key} {} → {}", shown(&earlier.settings[key]), shown(&self.settings[key])),
+        };
+        changed.map(describe).collect()
     }
 }
 
@@ -61,6 +66,7 @@ impl Catalogue {
             && self.subjects.is_empty()
             && self.mappings.is_empty()
             && self.dimensions.is_empty()
+            && self.subscriptions.is_empty()
     }
 
     pub fn entries(&self) -> Vec<Entry<'_>> {
@@ -70,12 +76,22 @@ impl Catalogue {
             name,
             settings: json!(mapping),
         });
+        let subscriptions = (self.subscriptions.iter()).map(|(name, subscription)| Entry {
+            kind: EntryKind::Subscription,
+            name,
+            settings: json!(subscription),
+        });
         let dimensions = self.dimensions.iter().map(|dimension| Entry {
             kind: EntryKind::Dimension,
             name: &dimension.name,
             settings: json!({ "name": dimension.display_name }),
         });
-        metrics.chain(dimensions).chain(self.subjects.iter().map(Subject::entry)).chain(mappings).collect()
+        metrics
+            .chain(dimensions)
+            .chain(self.subjects.iter().map(Subject::entry))
+            .chain(mappings)
+            .chain(subscriptions)
+            .collect()
     }
 
     /// These entries, with those of `newer` added or put in their places.
@@ -86,6 +102,12 @@ impl Catalogue {
             mappings: self.mappings.clone().into_iter().chain(newer.mappings.clone()).collect(),
             dimensions: merged(&self.dimensions, &newer.dimensions, |dimension| &dimension.name),
             made_by_api: &self.without(newer).made_by_api | &newer.made_by_api,
+            subscriptions: self
+                .subscriptions
+                .clone()
+                .into_iter()
+                .chain(newer.subscriptions.clone())
+                .collect(),
         }
     }
 
@@ -98,6 +120,7 @@ impl Catalogue {
     /// The entries whose keys are wanted.
     pub fn only(&self, is_wanted: impl Fn(EntryKey) -> bool) -> Self {
         let mut rest = self.clone();
+        rest.subscriptions.retain(|name, _| is_wanted((EntryKind::Subscription, name)));
         rest.metrics.retain(|metric| is_wanted((EntryKind::Metric, &metric.name)));
         rest.dimensions.retain(|dimension| is_wanted((EntryKind::Dimension, &dimension.name)));
         rest.subjects.retain(|subject| is_wanted((EntryKind::Report, subject.name())));
@@ -112,6 +135,7 @@ impl Catalogue {
             .chain(self.declared_dimensions().map(|name| (EntryKind::Dimension, name)))
             .chain(self.subjects.iter().map(|subject| (EntryKind::Report, subject.name())))
             .chain(self.mappings.keys().map(|name| (EntryKind::Mapping, name.as_str())))
+            .chain(self.subscriptions.keys().map(|name| (EntryKind::Subscription, name.as_str())))
     }
 
     pub fn is_made_by_api(&self, (kind, name): EntryKey) -> bool {

@@ -2,6 +2,7 @@
 
 mod metrics;
 mod subjects;
+mod subscriptions;
 mod table;
 
 use toml::de::{DeTable, DeValue};
@@ -14,7 +15,8 @@ use table::{Problem, Setting, Table};
 
 const PROBLEMS_SHOWN_MAX: usize = 20;
 const LINE_CHARACTERS_SHOWN_MAX: usize = 160;
-const SECTIONS: [&str; 7] = ["group", "tenants", "metrics", "dimensions", "reports", "rankings", "mappings"];
+const SECTIONS: [&str; 8] =
+    ["group", "tenants", "metrics", "dimensions", "reports", "rankings", "mappings", "subscriptions"];
 
 /// What a file declares. Its reports may name metrics that were applied before, so the rules that
 /// span entries are checked on the merged catalogue: see [`DefinitionFile::explain`].
@@ -92,6 +94,9 @@ impl DefinitionFile {
             "metrics" => self.catalogue.metrics.push(metrics::read(entry)?),
             "dimensions" => self.catalogue.dimensions.push(read_dimension(entry)?),
             "mappings" => drop(self.catalogue.mappings.insert(entry.key.to_owned(), read_mapping(entry)?)),
+            "subscriptions" => {
+                self.catalogue.subscriptions.insert(entry.key.to_owned(), subscriptions::read(entry)?);
+            }
             _ if self.catalogue.subjects.iter().any(|subject| subject.name() == entry.key) => {
                 return Err(
                     entry.problem(format!("a report and a ranking cannot both be named `{}`", entry.key))

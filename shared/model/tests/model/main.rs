@@ -3,6 +3,7 @@ mod decimal;
 mod expression;
 mod file;
 mod schedule;
+mod subscription;
 
 use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};

@@ -53,6 +53,9 @@ async fn apply_definitions(
 ) -> Result<Json<Applied>> {
     let text = str::from_utf8(&body).map_err(|_| Problem::invalid("definitions must be saved as UTF-8"))?;
     let file = DefinitionFile::parse(text)?;
+    if let Some(tenant) = &call.tenant {
+        call.engine.check_destinations(tenant, &call.caller, &file.catalogue).await?;
+    }
     let scope = call.tenant_id().cloned().map_or(Scope::Everything, Scope::Tenant);
     let mut options = ApplyOptions { dry_run: true, prune: how.prune, scope };
     let foreseen = call.engine.apply(&file, &options).await?;
@@ -106,7 +109,10 @@ async fn tell_owners(call: &Call<AnyTenant>, changes: &[DefinitionChange]) -> Re
 #[utoipa::path(get, path = "/api/definitions", tag = "definitions",
     responses((status = OK, description = "Its metrics, reports, rankings and mappings, its group's included.", body = Object)))]
 async fn get_definitions(call: Call) -> Result<Json<daybook_model::Catalogue>> {
-    Ok(Json(call.engine.catalogue(&call.tenant).await?))
+    let mut catalogue = call.engine.catalogue(&call.tenant).await?;
+    // Viewers read this, and an address can hold a token.
+    catalogue.subscriptions.clear();
+    Ok(Json(catalogue))
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -11,6 +11,7 @@ use crate::world::World;
 use routes::{Least, ROUTES};
 
 const FILE: &str = "type,id,time,amount\npayment,i1,2026-06-11,5\n";
+const WEBHOOK: &str = r#"{"channel": "webhook", "to": "https://books.test/hush"}"#;
 const ACME: (&str, &str) = ("x-tenant-uuid", "acme");
 
 /// A world in which `acme` has one of everything that a path can name.
@@ -57,7 +58,12 @@ impl Furnished {
             world.call(&admin, &format!("POST {report}/reruns"), json!({ "reason": "a test" })).await;
         let backfill =
             json!({ "report": "sales", "date": "2026-04-01", "to": "2026-04-02", "reason": "a test" });
+        world.call(&admin, "PUT /api/subscriptions/books", WEBHOOK).await.expect(200);
         let names = [
+            (
+                "{delivery}",
+                world.call(&admin, "POST /api/subscriptions/books/test", "").await.body["delivery"].clone(),
+            ),
             ("{run}", open_run.body["run"].clone()),
             (
                 "{backfill}",
@@ -81,6 +87,7 @@ impl Furnished {
             ("{tenant}", "acme"),
             ("{part}", "0"),
             ("{code}", "absent"),
+            ("{subscription}", "books"),
             ("{database}", "spare"),
             ("{feed}", "orders"),
         ];
@@ -168,7 +175,7 @@ async fn a_second_tenant_never_reaches_the_firsts_data() {
     for &(target, least, body, _) in ROUTES {
         assert_eq!(acme.status(&rival, target, &[ACME], body).await, 403, "{target} with the header");
         let status = acme.status(&rival, target, &[], body).await;
-        if ["{run}", "{upload}", "{import}", "{backfill}", "{id}", "{file}"]
+        if ["{run}", "{upload}", "{import}", "{backfill}", "{id}", "{file}", "{delivery}"]
             .iter()
             .any(|name| target.contains(name))
         {
@@ -178,6 +185,13 @@ async fn a_second_tenant_never_reaches_the_firsts_data() {
         let calls = std::mem::take(&mut acme.world.storage.lock().unwrap().calls);
         assert!(!calls.is_empty() && calls.iter().all(|call| !call.contains(&acmes_data)), "{target}");
     }
+}
+
+#[tokio::test]
+async fn a_viewer_is_not_shown_where_notices_go() {
+    let Furnished { world, .. } = Furnished::new().await;
+    let definitions = world.get(&world.key("viewer").await, "/api/definitions").await.expect(200).body;
+    assert!(!definitions.to_string().contains("books"), "{definitions}");
 }
 
 #[tokio::test]

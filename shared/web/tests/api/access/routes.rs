@@ -93,6 +93,17 @@ pub const ROUTES: &[(&str, Least, &str, u16)] = &[
     ("POST /api/feeds/{feed}/pulls", Operator, "", 202),
     ("DELETE /api/feeds/{feed}", Operator, "", 200),
 
+    ("GET /api/subscriptions", Admin, "", 200),
+    ("PUT /api/subscriptions/{subscription}", Admin, super::WEBHOOK, 200),
+    ("POST /api/subscriptions/{subscription}/test", Admin, "", 202),
+    ("GET /api/subscriptions/{subscription}/secret", Admin, "", 200),
+    ("POST /api/subscriptions/{subscription}/secret", Admin, "", 200),
+    ("DELETE /api/subscriptions/{subscription}", Admin, "", 200),
+    ("POST /api/email-codes", Admin, r#"{"email": "li@shop.test"}"#, 202),
+    ("GET /api/deliveries", Admin, "", 200),
+    ("GET /api/deliveries/{delivery}", Admin, "", 200),
+    ("POST /api/deliveries/{delivery}/resend", Admin, "", 202),
+
     ("POST /api/tenants", Operator, r#"{"tenant": "third", "timezone": "UTC"}"#, 201),
     ("GET /api/tenants", Operator, "", 200),
     ("GET /api/tenants/{tenant}", Operator, "", 200),
