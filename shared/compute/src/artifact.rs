@@ -19,6 +19,9 @@ use crate::figures::{Heading, Role, Table};
 pub struct Document {
     pub tenant: String,
     pub report: String,
+    /// What people call the report, if it has a name for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub period: String,
     pub revision: u32,
     pub run: String,

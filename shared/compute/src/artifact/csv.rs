@@ -27,14 +27,25 @@ fn write_line<'a>(file: &mut String, cells: impl Iterator<Item = (&'a str, bool)
     file.push_str("\r\n");
 }
 
+/// A long id, one with a leading zero, or one such as `12E5` that reads as having an exponent.
+fn would_lose_digits(text: &str) -> bool {
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let text = text.strip_prefix('-').unwrap_or(text);
+    match text.split_once(['e', 'E']) {
+        Some((before, after)) => is_digits(before) && is_digits(after),
+        None => {
+            is_digits(text) && (text.len() > SAFE_DIGITS_MAX || (text.len() > 1 && text.starts_with('0')))
+        }
+    }
+}
+
 /// An apostrophe stops a formula, and a closing tab stops an id from becoming a number.
 fn write_text(file: &mut String, text: &str) {
     let is_negative_number = text.starts_with('-') && Decimal::parse(text).is_ok();
     let is_formula = text.starts_with(['\t', '\r', '\n'])
         || (text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
             && !is_negative_number);
-    let would_lose_digits = text.bytes().all(|byte| byte.is_ascii_digit())
-        && (text.len() > SAFE_DIGITS_MAX || (text.len() > 1 && text.starts_with('0')));
+    let would_lose_digits = would_lose_digits(text);
     // Some locales split on semicolons, which would let a formula start in mid-cell.
     if !is_formula && !would_lose_digits && !text.contains([',', ';', '"', '\t', '\r', '\n']) {
         return file.push_str(text);
@@ -44,4 +55,13 @@ fn write_text(file: &mut String, text: &str) {
     file.push_str(&text.replace('"', "\"\""));
     file.extend(would_lose_digits.then_some('\t'));
     file.push('"');
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_labels_that_a_spreadsheet_would_rewrite_are_protected() {
+        assert!(["12E5", "123e4567", "-1001234567890", "007"].into_iter().all(super::would_lose_digits));
+        assert!(!["0", "-42", "e5", "5e", "web", ""].into_iter().any(super::would_lose_digits));
+    }
 }

@@ -53,7 +53,8 @@ fn write(document: &Document, lines_per_sheet: usize) -> Result<Vec<u8>, XlsxErr
 }
 
 fn title(document: &Document) -> String {
-    format!("{} · {} · {}", document.tenant, document.report, document.period)
+    let name = document.name.as_ref().unwrap_or(&document.report);
+    format!("{} · {name} · {}", document.tenant, document.period)
 }
 
 fn label(heading: &Heading) -> String {

@@ -20,6 +20,7 @@ fn document(case: &Case, events: &[Event]) -> Document {
     Document {
         tenant: "acme".into(),
         report: "销售".into(),
+        name: Some("销售日报".into()),
         period: DAY.into(),
         revision: 2,
         run: "run".into(),
@@ -100,7 +101,7 @@ fn the_workbook_has_its_facts_exact_numbers_plain_texts_and_a_total() {
     let sheet = workbook.worksheet_range("Report").unwrap();
     let rows: Vec<&[Data]> = sheet.rows().collect();
     let text = |text: &str| Data::String(text.to_owned());
-    assert_eq!(rows[0][0], text("acme · 销售 · 2026-06-11"));
+    assert_eq!(rows[0][0], text("acme · 销售日报 · 2026-06-11"));
     assert_eq!(rows[1][0], text("From 2026-06-11 08:00 until 2026-06-12 08:00, Asia/Shanghai"));
     assert!(rows[2][0].to_string().starts_with("Revision 2, from 6 events; sealed"));
     let expected = [

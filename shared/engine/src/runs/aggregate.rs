@@ -105,6 +105,7 @@ impl Engine {
         published: Option<&Document>,
     ) -> Result<Document> {
         let (window, completeness) = (run.window, completeness_of(&definition));
+        let name = Some(definition.subject.label().to_owned()).filter(|name| *name != run.id.report);
         let Merged { mut figures, events } = merged;
         if let Subject::Ranking(Ranking { target, top, .. }) = definition.subject {
             figures = self.host.compute(move || figures.ranked(top as usize)).await;
@@ -118,6 +119,7 @@ impl Engine {
         Ok(Document {
             tenant: tenant.name.clone(),
             report: run.id.report.clone(),
+            name,
             period: run.id.period.to_string(),
             revision: run.id.revision,
             run: run.id.to_string(),
