@@ -31,6 +31,22 @@ Parameters:
     Type: String
     Default: standard
     AllowedValues: [small, standard, large]
+  # docs/notices.md explains these.
+  SmtpUrl:
+    Description: The mail server for notices, as in smtp://email-smtp.eu-west-1.amazonaws.com, or nothing.
+    Type: String
+    Default: ""
+  SmtpUser: {Type: String, Default: ""}
+  SmtpPassword: {Type: String, Default: "", NoEcho: true}
+  MailFrom: {Type: String, Default: ""}
+  PublicUrl:
+    Description: Where the links in notices lead, if not to the stack's own URL.
+    Type: String
+    Default: ""
+  WebhookNetworks:
+    Description: What tenants' webhooks may reach.
+    Type: String
+    Default: public
 
 Mappings:
   Concurrency:
@@ -40,6 +56,7 @@ Mappings:
 
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasPublicUrl: !Not [!Equals [!Ref PublicUrl, ""]]
 
 Globals:
   Function:
@@ -273,6 +290,14 @@ Resources:
       Role: !GetAtt NotifierRole.Arn
       MemorySize: 512
       Timeout: 60
+      Environment:
+        Variables:
+          DAYBOOK_SMTP_URL: !Ref SmtpUrl
+          DAYBOOK_SMTP_USER: !Ref SmtpUser
+          DAYBOOK_SMTP_PASSWORD: !Ref SmtpPassword
+          DAYBOOK_MAIL_FROM: !Ref MailFrom
+          DAYBOOK_PUBLIC_URL: !If [HasPublicUrl, !Ref PublicUrl, !GetAtt HttpApi.ApiEndpoint]
+          DAYBOOK_WEBHOOK_NETWORKS: !Ref WebhookNetworks
       Events:
         Notices:
           Type: SQS
@@ -281,6 +306,10 @@ Resources:
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: {MaximumConcurrency: !FindInMap [Concurrency, !Ref Capacity, Notices]}
+
+  NoticesTopic:
+    Type: AWS::SNS::Topic
+    Properties: {TopicName: !Sub "${AWS::StackName}-notices"}
 
   Api:
     Type: AWS::Serverless::Function
@@ -460,7 +489,10 @@ Resources:
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: [!GetAtt TodayQueue.Arn, !GetAtt HistoryQueue.Arn]
               - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/t/*/staged/*"}
-              - {Effect: Allow, Action: [sqs:SendMessage, sqs:SendMessageBatch], Resource: !GetAtt RunsQueue.Arn}
+              # A shard that fails its run has news.
+              - Effect: Allow
+                Action: [sqs:SendMessage, sqs:SendMessageBatch]
+                Resource: [!GetAtt RunsQueue.Arn, !GetAtt NoticesQueue.Arn]
 
   AggregatorRole:
     Type: AWS::IAM::Role
@@ -494,7 +526,6 @@ Resources:
         - !Ref WriteLogs
         - !Ref ReadAndPutItems
         - !Ref DeleteItems
-        - !Ref ReadObjects
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -503,6 +534,8 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: [!GetAtt NoticesQueue.Arn]
+              - {Effect: Allow, Action: [sqs:SendMessage, sqs:SendMessageBatch], Resource: !GetAtt NoticesQueue.Arn}
+              - {Effect: Allow, Action: sns:Publish, Resource: !Sub "${NoticesTopic}*"}
 
   ApiRole:
     Type: AWS::IAM::Role
@@ -642,3 +675,4 @@ Outputs:
   Table: {Value: !Ref Table}
   Logs: {Value: !Ref Logs}
   Alarms: {Value: !Ref Alarms}
+  NoticesTopic: {Value: !Ref NoticesTopic}

@@ -27,7 +27,10 @@ struct Record {
 
 /// Handles the messages of these lanes, for as long as Lambda keeps the function.
 pub async fn serve(lanes: &[Lane]) -> Result<(), Error> {
-    let engine = &crate::start()?;
+    serve_with(&crate::start()?, lanes).await
+}
+
+pub async fn serve_with(engine: &Engine, lanes: &[Lane]) -> Result<(), Error> {
     lambda_runtime::run(service_fn(|event: LambdaEvent<Batch>| async move {
         let deadline = Deadline::of(&event.context, engine.now())?;
         let handle = async |body: &str| handle(engine, lanes, body, deadline).await;

@@ -1,9 +1,15 @@
-//! Delivers notices to subscribers.
+//! Delivers notices to subscribers. No other function has a courier.
 
-use daybook_functions::{Error, worker};
-use daybook_storage::Lane;
+use std::sync::Arc;
+
+use daybook_courier::NetworkCourier;
+use daybook_functions::{Error, topics::Sns, worker};
+use daybook_storage::{Lane, SystemClock};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    worker::serve(&[Lane::Notices]).await
+    let engine = daybook_functions::start()?;
+    let topics = Box::new(Sns::new(&daybook_aws::configuration_from_environment()?));
+    let courier = NetworkCourier::from_environment(Arc::new(SystemClock::default()), Some(topics))?;
+    worker::serve_with(&engine.with_courier(Arc::new(courier)), &[Lane::Notices]).await
 }

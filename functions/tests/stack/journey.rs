@@ -151,6 +151,7 @@ fn the_schedule_publishes_what_a_folder_does_and_repeats_change_nothing() {
         );
     }
     a_repeated_rerun_makes_one_revision(stack, &names[1], day);
+    a_rerun_is_announced_on_the_stacks_topic(stack, &names[2], day);
     downloads_match_their_checksums(stack, &names[0], &path);
 
     let state = || {
@@ -165,6 +166,18 @@ fn the_schedule_publishes_what_a_folder_does_and_repeats_change_nothing() {
     assert_eq!(state(), before);
     the_tick_reports_what_the_alarms_watch(stack);
     stack.assert_no_complaints();
+}
+
+fn a_rerun_is_announced_on_the_stacks_topic(stack: &Stack, tenant: &str, day: Date) {
+    let (topic, date) = (stack.resource("NoticesTopic"), day.to_string());
+    let command = |arguments: &[&str]| daybook(&stack.place(), &[arguments, &["--tenant", tenant]].concat());
+    command(&["subscription", "add", "topic", "--sns", &topic, "--every-revision"]);
+    command(&["rerun", "sales", "--date", &date, "--reason", "to be sure", "--notify"]);
+    let delivery = stack.eventually("a notice", || {
+        let newest = stack.find(tenant, "deliveries")?["items"][0].take();
+        (newest["ended_at"].is_string() || newest["note"].is_string()).then_some(newest)
+    });
+    assert_eq!([text(&delivery["about"]), text(&delivery["state"])], ["revised", "delivered"], "{delivery}");
 }
 
 fn a_repeated_rerun_makes_one_revision(stack: &Stack, tenant: &str, day: Date) {

@@ -142,10 +142,12 @@ fn roles_name_their_actions_and_resources_and_only_the_poster_deletes_objects() 
     for function in template.all(FUNCTION) {
         let (role, grants) = (text(&function["Role"]), template.grants(function));
         let may = |wanted| grants.iter().any(|(action, _)| *action == wanted);
+        let is_the_stacks = |resource: &str| resource.contains(".Arn") || resource == "${NoticesTopic}*";
         assert!(
-            grants.iter().all(|(action, resource)| !action.contains('*') && resource.contains(".Arn")),
+            grants.iter().all(|(action, resource)| !action.contains('*') && is_the_stacks(resource)),
             "{role}"
         );
+        assert_eq!(may("sns:Publish"), role == "NotifierRole.Arn", "{role}");
         assert_eq!(may("s3:GetObject"), may("s3:ListBucket"), "{role} could not tell that a key is missing");
         assert_eq!(may("s3:DeleteObject"), role == "PosterRole.Arn", "{role}");
     }
