@@ -3,19 +3,20 @@
 use std::env;
 
 use axum::http::Method;
-use daybook_engine::{CloseRequest, Diff};
+use daybook_engine::{CloseRequest, Diff, NewKey};
 use daybook_model::{Calendar, Decimal};
 use daybook_storage::{Clock, SystemClock};
+use daybook_web::console::ROOT;
 use jiff::{ToSpan, civil::Date};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{close, explain, show};
+use super::{close, explain, serve::Serve, show};
 use crate::{
-    client::Client,
+    client::{Client, Place},
     failure::{Failure, Result},
     output::{self, count},
-    session::Options,
+    session::{Options, Session},
 };
 
 const DEFINITIONS: &str = include_str!("demo.toml");
@@ -46,9 +47,14 @@ const SHOPS: [Shop; 2] = [
 /// Unless you name a folder or a deployment, it uses .daybook-demo.
 #[derive(clap::Args)]
 #[command(after_help = "\
-Example:
-  daybook demo")]
-pub struct Demo {}
+Examples:
+  daybook demo
+  daybook demo --console")]
+pub struct Demo {
+    /// End by serving the console on the sample data, without asking
+    #[arg(long)]
+    console: bool,
+}
 
 impl Demo {
     pub async fn run(self, mut options: Options) -> Result {
@@ -102,7 +108,32 @@ impl Demo {
         narrate(format!("3. Every change can be explained:\n\n{}", explain::diff_for_people(&diff)))?;
         session.print(&json!({ "report": after, "diff": diff }), |_| {
             suggestions(&format!("--tenant {}{place}", shop.tenant), yesterday)
-        })
+        })?;
+        self.offer_console(&session, &place).await
+    }
+
+    async fn offer_console(&self, session: &Session, place: &str) -> Result {
+        if !self.console {
+            if session.json || matches!(session.client.place, Place::Remote(_)) {
+                return Ok(());
+            }
+            let answer = output::ask("\nSee these reports in the web console? [Y/n]")?;
+            if !answer.is_some_and(|answer| ["", "y", "yes"].contains(&answer.to_lowercase().as_str())) {
+                return output::print(format!(
+                    "\nTo see it in the web console:\n  {} demo --console{place}",
+                    program()
+                ));
+            }
+        }
+        session.client.engine("demo --console")?;
+        let grant = json!({ "role": "admin", "name": "demo" });
+        let NewKey { key, .. } = session.client.post(&["keys"], &grant).json().await?;
+        let greet = |url: &str| {
+            session.print(&json!({ "url": format!("{url}{ROOT}"), "key": key }), |_| {
+                format!("\nOpen {url}{ROOT} and sign in with this key. Stop with Ctrl-C.\n  {key}")
+            })
+        };
+        Serve::on_a_free_port().run_greeting(session, greet).await
     }
 }
 
@@ -112,9 +143,12 @@ async fn publish(client: &Client, first: Date, last: Date) -> Result {
     problem.map_or(Ok(()), |problem| Err(Failure::because(problem)))
 }
 
+fn program() -> String {
+    env::args_os().next().map_or_else(|| "daybook".into(), |name| name.to_string_lossy().into_owned())
+}
+
 fn suggestions(whose: &str, day: Date) -> String {
-    let program =
-        env::args_os().next().map_or_else(|| "daybook".into(), |name| name.to_string_lossy().into_owned());
+    let program = program();
     let commands = [
         format!("show {REPORT} --date {day} --revision 1"),
         format!("show top_buyers --date {day}"),

@@ -1,6 +1,7 @@
 use std::{future::IntoFuture, io::IsTerminal, time::Duration};
 
 use axum::serve::ListenerExt;
+use daybook_web::console::ROOT;
 use serde_json::json;
 use tokio::{net::TcpListener, sync::watch};
 
@@ -13,7 +14,7 @@ use crate::{
 /// Whatever is cut off after this is resumed from the table.
 const SHUTDOWN_TIME_MAX: Duration = Duration::from_secs(10);
 
-/// Run the API, the scheduler and the workers in one process
+/// Run the API, the console, the scheduler and the workers in one process
 ///
 /// Every request needs a key; `daybook key create` makes one. Other commands can use the folder
 /// meanwhile. It speaks plain HTTP, so put a TLS proxy in front before it listens beyond loopback.
@@ -34,6 +35,24 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, session: &Session) -> Result {
+        let advice = "Make a key with `daybook key create --role operator`";
+        self.run_greeting(session, |url| {
+            session.print(&json!({ "url": url }), |_| format!("Listening on {url}"))?;
+            if std::io::stderr().is_terminal() {
+                output::tell(format!("The console is at {url}{ROOT}. {advice}. Stop with Ctrl-C."));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub fn on_a_free_port() -> Self {
+        let requests_per_minute = daybook_web::Options::default().requests_per_minute_max;
+        Self { listen: "127.0.0.1:0".to_owned(), requests_per_minute }
+    }
+
+    /// `greet` is given the server's address, once that takes requests.
+    pub async fn run_greeting(self, session: &Session, greet: impl FnOnce(&str) -> Result) -> Result {
         let engine = session.client.engine("serve")?.clone();
         let listener = TcpListener::bind(&self.listen).await;
         let listener = listener
@@ -53,10 +72,7 @@ impl Serve {
         let api = tokio::spawn(api.with_graceful_shutdown(stopped()).into_future());
         let until_stopped = stopped();
         let mut workers = tokio::spawn(async move { engine.serve(until_stopped).await });
-        session.print(&json!({ "url": url }), |_| format!("Listening on {url}"))?;
-        if std::io::stderr().is_terminal() {
-            output::tell("Make a key with `daybook key create --role operator`. Stop with Ctrl-C.");
-        }
+        greet(&url)?;
 
         tokio::select! {
             () = interrupted => stop.send_replace(()),

@@ -13,6 +13,8 @@ macro_rules! in_both_places {
 }
 
 mod administration;
+mod browser;
+mod console;
 mod contract;
 mod desk;
 mod guide;

@@ -46,7 +46,8 @@ pub use live::{LiveFigures, LiveQuery};
 pub use message::Message;
 pub use records::Stored;
 pub use reports::{
-    Content, Diff, Download, Edition, Input, Manifest, MovedCell, OfficialReport, Verification,
+    Content, Diff, Download, Edition, Input, Manifest, MovedCell, OfficialReport, PublishedPeriod,
+    Verification,
 };
 pub use runs::{
     BackfillRequest, BackfillState, BackfillView, Budget, Call, CloseRequest, Closing, DefinitionChoice,

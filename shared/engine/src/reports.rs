@@ -4,6 +4,7 @@ mod diff;
 mod download;
 mod drill_down;
 mod evidence;
+mod history;
 
 use daybook_compute::artifact::{Completeness, Document};
 use daybook_model::{Period, check_plain_name};
@@ -14,6 +15,7 @@ pub use diff::{Diff, MovedCell};
 pub(crate) use download::Artifact;
 pub use download::{Content, Download};
 pub use evidence::{Input, Manifest, Verification};
+pub use history::PublishedPeriod;
 
 use crate::{
     Engine, Error, Kind, Ledger, Result, Tenant,

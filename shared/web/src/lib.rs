@@ -1,7 +1,8 @@
-//! The HTTP API: one router for API Gateway, for `daybook serve`, and for commands in process.
+//! The HTTP API and the console: one router for API Gateway, for `daybook serve`, and for commands in process.
 
 pub mod api;
 mod body;
+pub mod console;
 mod extract;
 mod gate;
 mod openapi;
@@ -45,7 +46,7 @@ impl Default for Options {
 pub fn router(engine: Engine, options: Options) -> Router {
     static DOCUMENT: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(openapi);
     let meter = RequestMeter::new(options.requests_per_minute_max);
-    let gate = Arc::new(gate::Gate { engine, meter });
+    let gate = Arc::new(gate::Gate { engine: engine.clone(), meter });
     let mut router = Router::new()
         .route("/health", get(health))
         .route("/health/", get(health))
@@ -57,7 +58,8 @@ pub fn router(engine: Engine, options: Options) -> Router {
         let path = route.path.trim_end_matches('/');
         router = router.route(path, gated.clone()).route(&format!("{path}/"), gated);
     }
-    router.fallback(no_such_route).method_not_allowed_fallback(no_such_method)
+    let api = router.fallback(no_such_route).method_not_allowed_fallback(no_such_method);
+    console::beside(api, engine)
 }
 
 /// Say that the service is up

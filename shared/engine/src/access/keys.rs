@@ -1,5 +1,7 @@
 //! Keys are random, stored only as digests, and read afresh for every request.
 
+mod sessions;
+
 use daybook_model::TenantId;
 use daybook_storage::{Key, Page, Query};
 use jiff::Timestamp;
@@ -35,7 +37,11 @@ impl KeyId {
 
     /// The id within a whole key.
     pub fn of_key(key: &str) -> Option<Self> {
-        Self::parse(key.strip_prefix(PREFIX)?.split_once('_')?.0)
+        Self::within(key, PREFIX)
+    }
+
+    fn within(secret: &str, prefix: &str) -> Option<Self> {
+        Self::parse(secret.strip_prefix(prefix)?.split_once('_')?.0)
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -135,6 +141,9 @@ struct KeptKey {
     info: KeyInfo,
     /// A secret of 256 random bits cannot be guessed, so it needs no slow hash.
     digest: String,
+    /// Oldest first.
+    #[serde(default)]
+    sessions: Vec<sessions::Session>,
 }
 
 impl Record for KeptKey {
@@ -187,8 +196,7 @@ impl Engine {
         let random = &self.host.random;
         let tenant = grant.tenant.as_ref();
         let id = KeyId { tenant: tenant.map(|tenant| tenant.id.clone()), number: random.next_u64() as u32 };
-        let secret = [(); SECRET_WORDS].map(|()| random.next_u64().to_be_bytes());
-        let key = format!("{PREFIX}{id}_{}", hex::encode(secret.as_flattened()));
+        let key = self.draw_secret(PREFIX, &id);
         let info = KeyInfo {
             id: id.clone(),
             role: grant.role,
@@ -198,8 +206,13 @@ impl Engine {
             created_at: self.now(),
             revoked_at: None,
         };
-        let kept = KeptKey { info, digest: digest(&key) };
+        let kept = KeptKey { info, digest: digest(&key), sessions: Vec::new() };
         (NewKey { id, key }, kept)
+    }
+
+    fn draw_secret(&self, prefix: &str, id: &KeyId) -> String {
+        let secret = [(); SECRET_WORDS].map(|()| self.host.random.next_u64().to_be_bytes());
+        format!("{prefix}{id}_{}", hex::encode(secret.as_flattened()))
     }
 
     /// A tenant's keys, or else the operators'. Revoked ones stay listed, as the audit log names them.
@@ -249,9 +262,12 @@ impl Engine {
 
     /// Who holds this key, if it is in force. Nothing is cached, so revoking takes effect at once.
     pub async fn authenticate(&self, key: &str) -> Result<Option<Caller>> {
-        let Some(id) = KeyId::of_key(key) else {
-            return Ok(None);
-        };
+        let Some(id) = KeyId::of_key(key) else { return Ok(None) };
+        // Timing this comparison tells nothing of the secret, since both sides are digests.
+        self.caller_if(id, |kept| kept.digest == digest(key)).await
+    }
+
+    async fn caller_if(&self, id: KeyId, is_proved: impl Fn(&KeptKey) -> bool) -> Result<Option<Caller>> {
         let tenant = async {
             match id.tenant() {
                 Some(tenant) => self.tenant_by_id(tenant).await,
@@ -260,8 +276,7 @@ impl Engine {
         };
         let (kept, tenant) = futures_util::future::try_join(self.key_in_force(&id), tenant).await?;
         let tenant_is_gone = id.tenant().is_some() && tenant.is_none();
-        // Timing this comparison tells nothing of the secret, since both sides are digests.
-        Ok(kept.filter(|kept| kept.digest == digest(key) && !tenant_is_gone).map(|kept| Caller {
+        Ok(kept.filter(|kept| is_proved(kept) && !tenant_is_gone).map(|kept| Caller {
             actor: Actor::Key(id),
             role: kept.info.role,
             tenant,

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use daybook_compute::artifact::{Document, Format};
+use daybook_compute::{
+    artifact::{Document, Format},
+    figures::Table,
+};
 use daybook_model::{News, Period, TenantId, Window};
 use daybook_storage::Key;
 use serde::{Deserialize, Serialize};
@@ -14,6 +17,9 @@ use crate::{
     ledger::Head,
     records::{Race, Record},
 };
+
+/// Totals with more cells than this are not kept with the pointer, which must stay a small item.
+const TOTAL_CELLS_MAX: usize = 400;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Publication {
@@ -34,6 +40,8 @@ pub(crate) struct Official {
     pub(crate) digest: String,
     /// The last run that gave these figures. No run below it may publish.
     pub(crate) floor: Floor,
+    /// Kept here so that a trend reads no artifact.
+    pub(crate) totals: Option<Table>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -56,7 +64,11 @@ impl Publication {
     }
 
     fn key_of(tenant: &TenantId, report: &str, period: &Period) -> Key {
-        Key::new(format!("t/{tenant}/publications"), format!("{report}/{period}"))
+        Key::new(Self::partition_of(tenant), format!("{report}/{period}"))
+    }
+
+    pub(crate) fn partition_of(tenant: &TenantId) -> String {
+        format!("t/{tenant}/publications")
     }
 
     pub(crate) fn floor(&self) -> Option<Floor> {
@@ -164,9 +176,11 @@ impl Engine {
             watermark: inputs.watermark,
             definition_version: was.definition_version,
         };
+        let totals = &document.totals;
+        let totals = (totals.len() * totals.keys().len() <= TOTAL_CELLS_MAX).then(|| totals.clone());
         let moved = Publication {
             generation: publication.generation + 1,
-            official: Some(Official { revision, digest: document.digest.clone(), floor }),
+            official: Some(Official { revision, digest: document.digest.clone(), floor, totals }),
             ..publication.record.clone()
         };
         let run = was.resting(stage, None, self.now());

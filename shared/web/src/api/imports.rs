@@ -15,7 +15,7 @@ use crate::{
     route::{Route, route},
 };
 
-const PART_BYTES_MAX: usize = 16 << 20;
+pub(crate) const PART_BYTES_MAX: usize = 16 << 20;
 
 pub(super) fn routes() -> Vec<Route> {
     vec![

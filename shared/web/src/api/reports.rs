@@ -9,7 +9,8 @@ use axum::{
 };
 use daybook_compute::artifact::Format;
 use daybook_engine::{
-    Content, Diff, Download, Edition, Event, Manifest, OfficialReport, Verification, access::Permission,
+    Content, Diff, Download, Edition, Event, Manifest, OfficialReport, PublishedPeriod, Verification,
+    access::Permission,
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -23,6 +24,7 @@ use crate::{
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
+        route!(list_periods, ReadReports),
         route!(get_report, ReadReports),
         route!(download_report, ReadReports),
         route!(verify_report, ReadReports),
@@ -84,6 +86,20 @@ struct Rows {
     offset: usize,
     /// Gives at most this many rows. By default, all.
     limit: Option<usize>,
+}
+
+/// List a report's published periods, with their totals
+///
+/// The newest comes first. `after` may be any period's label.
+#[utoipa::path(get, path = "/api/reports/{report}", tag = "reports", params(("report" = String, Path), Paging),
+    responses((status = OK, description = "A page of periods.", body = List<PublishedPeriod>)))]
+async fn list_periods(
+    call: Call,
+    Path(report): Path<String>,
+    paging: Paging,
+) -> Result<Json<List<PublishedPeriod>>> {
+    call.tenant.require_active().map_err(Problem::forbidden)?;
+    Ok(call.engine.published_periods(&call.tenant, &report, paging.after(), paging.limit()).await?.into())
 }
 
 /// Read an official report

@@ -1,5 +1,6 @@
 //! Every route against every role and a second tenant.
 
+mod console;
 mod routes;
 
 use std::collections::BTreeSet;

@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod console;
 mod events;
 mod limits;
 mod repeats;

@@ -53,6 +53,7 @@ pub struct Answer {
     pub headers: HeaderMap,
     /// Null unless it is JSON.
     pub body: Value,
+    pub page: String,
 }
 
 impl World {
@@ -92,8 +93,9 @@ impl World {
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let (parts, body) =
             self.router.clone().call(request.body(body.into()).unwrap()).await.unwrap().into_parts();
-        let body = serde_json::from_slice(&to_bytes(body, usize::MAX).await.unwrap()).unwrap_or_default();
-        Answer { status: parts.status.as_u16(), headers: parts.headers, body }
+        let page = String::from_utf8_lossy(&to_bytes(body, usize::MAX).await.unwrap()).into_owned();
+        let body = serde_json::from_str(&page).unwrap_or_default();
+        Answer { status: parts.status.as_u16(), headers: parts.headers, body, page }
     }
 
     pub async fn call_with(
@@ -149,7 +151,7 @@ pub fn payment(id: &str, amount: &str) -> Value {
 impl Answer {
     #[track_caller]
     pub fn expect(self, status: u16) -> Self {
-        assert_eq!(self.status, status, "{}", self.body);
+        assert_eq!(self.status, status, "{}", self.page);
         self
     }
 

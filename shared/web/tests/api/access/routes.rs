@@ -35,6 +35,7 @@ pub const ROUTES: &[(&str, Least, &str, u16)] = &[
     ("POST /api/imports/{import}/void", Admin, REASON, 200),
 
     ("GET /api/reports", LimitedViewer, "", 200),
+    ("GET /api/reports/{report}", LimitedViewer, "", 200),
     ("GET /api/reports/{report}/{period}", LimitedViewer, "", 200),
     ("GET /api/reports/{report}/{period}/download", LimitedViewer, "", 200),
     ("GET /api/reports/{report}/{period}/verification", LimitedViewer, "", 200),
