@@ -14,6 +14,7 @@ mod operations;
 mod report;
 mod revisions;
 mod session;
+mod subscriptions;
 mod visit;
 mod words;
 
@@ -72,6 +73,7 @@ fn routes() -> impl Iterator<Item = Route> {
         live::routes(),
         metrics::routes(),
         imports::routes(),
+        subscriptions::routes(),
         access::routes(),
         operations::routes(),
     ];

@@ -36,6 +36,7 @@ const TENANT_PAGES: &[(&str, &str, &str, Permission)] = &[
     ("Data", "imports", "Imports", Permission::Send),
     ("Manage", "metrics", "Metrics", Permission::Administer),
     ("Manage", "settings", "Settings", Permission::Administer),
+    ("Manage", "subscriptions", "Subscriptions", Permission::Administer),
     ("Manage", "keys", "Keys", Permission::Administer),
     ("Manage", "audit", "Audit log", Permission::Administer),
 ];

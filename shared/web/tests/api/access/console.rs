@@ -47,6 +47,13 @@ const PAGES: &[(&str, Least, &str, u16)] = &[
     ("POST /console/settings/metrics", Admin, "code=visits&top=5&by=&cron=&retention_days=", 303),
     ("POST /console/settings/calendar", Operator, "timezone=Asia/Tokyo&day_starts=00:00&week_starts=monday", 303),
 
+    ("GET /console/subscriptions", Admin, "", 200),
+    ("POST /console/subscriptions", Admin, "name=till&channel=webhook&to=https://till.test&on=late", 303),
+    ("POST /console/subscriptions/{subscription}/test", Admin, "", 303),
+    ("POST /console/subscriptions/{subscription}/secret", Admin, "", 200),
+    ("POST /console/deliveries/{delivery}/resend", Admin, "", 303),
+    ("POST /console/subscriptions/{subscription}/remove", Admin, "", 303),
+
     ("GET /console/keys", Admin, "", 200),
     ("POST /console/keys", Admin, "role=viewer&report=sales", 200),
     ("POST /console/keys/{id}/revoke", Admin, "", 303),
