@@ -12,6 +12,18 @@ Parameters:
     Description: An address to subscribe to the alarms, or nothing.
     Type: String
     Default: ""
+  DatabaseSecrets:
+    Description: The ARNs, with commas between them, of the secrets that hold databases' connection strings.
+    Type: String
+    Default: ""
+  DatabaseSubnets:
+    Description: For a private database, the subnets from which the poster pulls, with commas between them.
+    Type: String
+    Default: ""
+  DatabaseSecurityGroups:
+    Description: The poster's security groups in those subnets. Give both or neither.
+    Type: String
+    Default: ""
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -57,6 +69,10 @@ Mappings:
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasPublicUrl: !Not [!Equals [!Ref PublicUrl, ""]]
+  HasDatabaseSecrets: !Not [!Equals [!Ref DatabaseSecrets, ""]]
+  HasDatabaseSubnets: !And
+    - !Not [!Equals [!Ref DatabaseSubnets, ""]]
+    - !Not [!Equals [!Ref DatabaseSecurityGroups, ""]]
 
 Globals:
   Function:
@@ -230,9 +246,17 @@ Resources:
 
   Poster:
     Type: AWS::Serverless::Function
+    # DependsOn takes no condition, and a reference does the same.
+    Metadata:
+      WaitsFor: !If [HasDatabaseSubnets, !Ref JoinSubnets, ""]
     Properties:
       CodeUri: ../target/lambda/poster
       Role: !GetAtt PosterRole.Arn
+      VpcConfig: !If
+        - HasDatabaseSubnets
+        - SubnetIds: !Split [",", !Ref DatabaseSubnets]
+          SecurityGroupIds: !Split [",", !Ref DatabaseSecurityGroups]
+        - !Ref AWS::NoValue
       MemorySize: !Ref WorkerMemory
       Timeout: 600
       Events:
@@ -469,6 +493,36 @@ Resources:
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: [!GetAtt PostingQueue.Arn]
               - {Effect: Allow, Action: s3:DeleteObject, Resource: !Sub "${Bucket.Arn}/*"}
+
+  ReadDatabaseSecrets:
+    Type: AWS::IAM::Policy
+    Condition: HasDatabaseSecrets
+    Properties:
+      PolicyName: secrets
+      Roles: [!Ref PosterRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Split [",", !Ref DatabaseSecrets]}
+  JoinSubnets:
+    Type: AWS::IAM::Policy
+    Condition: HasDatabaseSubnets
+    Properties:
+      PolicyName: subnets
+      Roles: [!Ref PosterRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Lambda requires these on every resource.
+          - Effect: Allow
+            Action:
+              - ec2:CreateNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribeSubnets
+              - ec2:DeleteNetworkInterface
+              - ec2:AssignPrivateIpAddresses
+              - ec2:UnassignPrivateIpAddresses
+            Resource: "*"
 
   ShardRole:
     Type: AWS::IAM::Role

@@ -1,6 +1,7 @@
 //! What the functions share: starting up, deadlines, and the replies to SQS and API Gateway.
 
 pub mod gateway;
+pub mod secrets;
 pub mod topics;
 pub mod worker;
 

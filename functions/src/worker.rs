@@ -30,6 +30,7 @@ pub async fn serve(lanes: &[Lane]) -> Result<(), Error> {
     serve_with(&crate::start()?, lanes).await
 }
 
+/// The same, on an engine that has been given more than storage.
 pub async fn serve_with(engine: &Engine, lanes: &[Lane]) -> Result<(), Error> {
     lambda_runtime::run(service_fn(|event: LambdaEvent<Batch>| async move {
         let deadline = Deadline::of(&event.context, engine.now())?;

@@ -6,4 +6,5 @@ mod failures;
 mod replicas;
 mod rows;
 mod shop;
+mod simulated;
 mod tenants;

@@ -140,3 +140,12 @@ async fn ids_that_repeat_or_are_missing_hold_the_seal() {
         assert_eq!(books.official().await, "waiting for data");
     }
 }
+
+#[tokio::test]
+async fn a_reading_goes_on_past_a_full_fetch() {
+    let shop = Shop::new().await;
+    let rows =
+        "insert into orders select id, 1, '', now() - interval '2 hours' from generate_series(1, 20001) id";
+    shop.sql.run(rows).await;
+    assert_eq!(shop.acme(hours_ago(1), uncompared()).await.official().await, "20001");
+}

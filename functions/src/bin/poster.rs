@@ -1,9 +1,14 @@
-//! Moves journals and uploads into ledgers, and cleans up.
+//! Moves journals and uploads into ledgers, pulls feeds, and cleans up.
 
-use daybook_functions::{Error, worker};
+use std::sync::Arc;
+
+use daybook_functions::{Error, secrets::SecretsManager, worker};
+use daybook_readers::postgres::Postgres;
 use daybook_storage::Lane;
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    worker::serve(&[Lane::Posting]).await
+    let postgres = Postgres::new(SecretsManager::from_environment()?);
+    worker::serve_with(&daybook_functions::start()?.with_databases(Arc::new(postgres)), &[Lane::Posting])
+        .await
 }
