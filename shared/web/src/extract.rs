@@ -193,8 +193,13 @@ pub(crate) struct Paging {
     /// The `next` of the page before.
     after: Option<String>,
     /// The most items in a page.
-    #[param(minimum = 1, maximum = 1000, default = 100)]
-    limit: Option<usize>,
+    #[param(minimum = 1, maximum = 1000, default = 100, required = false)]
+    #[serde(default = "default_limit")]
+    limit: usize,
+}
+
+fn default_limit() -> usize {
+    PAGE_ITEMS_DEFAULT
 }
 
 impl Paging {
@@ -203,7 +208,7 @@ impl Paging {
     }
 
     pub(crate) fn limit(&self) -> usize {
-        self.limit.unwrap_or(PAGE_ITEMS_DEFAULT)
+        self.limit
     }
 }
 
