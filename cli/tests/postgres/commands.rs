@@ -70,7 +70,7 @@ async fn a_table_becomes_a_report_and_the_secret_is_kept_nowhere() {
     terminal.says("database remove shop", 1, "remove that first");
     terminal.run("feed remove orders", 0);
     terminal.run("database remove shop", 0);
-    terminal.says("audit", 0, "database.set");
+    terminal.says("audit --operators", 0, "database.set");
     assert!(!holds_password(terminal.folder.path()));
 }
 
