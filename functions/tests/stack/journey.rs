@@ -174,7 +174,7 @@ fn a_rerun_is_announced_on_the_stacks_topic(stack: &Stack, tenant: &str, day: Da
     command(&["subscription", "add", "topic", "--sns", &topic, "--every-revision"]);
     command(&["rerun", "sales", "--date", &date, "--reason", "to be sure", "--notify"]);
     let delivery = stack.eventually("a notice", || {
-        let newest = stack.find(tenant, "deliveries")?["items"][0].take();
+        let newest = stack.find(tenant, "deliveries")?["items"].get_mut(0)?.take();
         (newest["ended_at"].is_string() || newest["note"].is_string()).then_some(newest)
     });
     assert_eq!([text(&delivery["about"]), text(&delivery["state"])], ["revised", "delivered"], "{delivery}");

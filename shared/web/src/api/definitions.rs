@@ -112,6 +112,7 @@ async fn get_definitions(call: Call) -> Result<Json<daybook_model::Catalogue>> {
     let mut catalogue = call.engine.catalogue(&call.tenant).await?;
     // Viewers read this, and an address can hold a token.
     catalogue.subscriptions.clear();
+    catalogue.made_by_api.retain(|(kind, _)| *kind != daybook_model::EntryKind::Subscription);
     Ok(Json(catalogue))
 }
 
