@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Run, RunId, Stage, ending::Ending, look::has_changed};
 use crate::{
-    Engine, Host, Kind, Result, Stored, Tenant,
+    Engine, Kind, Result, Stored, Tenant,
     files::File,
     ledger::Head,
+    objects::named_at,
     records::{Race, Record},
 };
 
@@ -148,7 +149,7 @@ impl Engine {
         document: &Arc<Document>,
         earlier: Option<File>,
     ) -> Result<File> {
-        let is_safe = |file: &File| Host::named_at(file.name()).is_some_and(|named| named >= tenant.fence);
+        let is_safe = |file: &File| named_at(&file.key).is_some_and(|named| named >= tenant.fence);
         match earlier.filter(is_safe) {
             Some(file) => Ok(file),
             None => self.store_artifact(&run.id, document.clone(), Format::Json).await,
