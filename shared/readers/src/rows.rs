@@ -160,12 +160,20 @@ pub(crate) fn too_many_fields() -> Problem {
     Problem::new(format!("there are more than {FIELDS_MAX} fields"), "leave out those that no report needs")
 }
 
-pub(crate) fn wrong_width(cells: usize, width: usize) -> Problem {
-    let remedy = if cells > width {
-        "put a value that holds the separator in quotes, or give each column a name"
-    } else {
-        "complete the row, or remove it if it is not an event"
-    };
-    let values = if cells == 1 { "value" } else { "values" };
-    Problem::new(format!("has {cells} {values}, but the header has {width} columns"), remedy)
+pub(crate) fn wrong_width(cells: &[String], width: usize) -> Problem {
+    const QUOTE_IT: &str = "put any value that holds the separator, such as 1,234.50, in quotes";
+    const OR_PAD: &str = "if rows just end in a spare separator, end the header with one too";
+    let values = if cells.len() == 1 { "value" } else { "values" };
+    let fault = format!("has {} {values}, but the header has {width} columns", cells.len());
+    match cells.get(width..) {
+        None => Problem::new(fault, "complete the row, or remove it if it is not an event"),
+        Some([]) => Problem::new(
+            format!("has {width} {values} like the header, but most rows have more"),
+            format!("in those, {QUOTE_IT}; {OR_PAD}"),
+        ),
+        Some(spare) if spare.iter().all(String::is_empty) => {
+            Problem::new(fault, format!("{QUOTE_IT}; {OR_PAD}"))
+        }
+        Some(_) => Problem::new(fault, format!("{QUOTE_IT}, or give each column a name")),
+    }
 }

@@ -1,5 +1,6 @@
 //! Text separated by commas, semicolons, tabs or bars.
 
+mod padding;
 mod records;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::{
     rows::{FieldBuilder, Rows, Sheet},
     values::time,
 };
+use padding::Padding;
 use records::{Cell, Records};
 
 const DELIMITERS: [(u8, &str); 4] = [(b',', "commas"), (b';', "semicolons"), (b'\t', "tabs"), (b'|', "bars")];
@@ -35,9 +37,7 @@ struct Dialect {
     delimiter: u8,
     delimiter_name: &'static str,
     header: Header,
-    /// The widths, empty cells at the end included, of the header and of most rows. Any other
-    /// width may be an unquoted delimiter that has pushed the values along.
-    padded_widths: [usize; 2],
+    padding: Padding,
 }
 
 pub(super) fn open(text: Text, head: &[u8], plan: &Plan, findings: &mut Findings) -> Result<Opened, Problem> {
@@ -60,13 +60,9 @@ pub(super) fn open(text: Text, head: &[u8], plan: &Plan, findings: &mut Findings
         return Err(Problem::new("the file is not UTF-8 text", remedy));
     }
     let header = Header::new(&records[..=index], Place::Line, findings)?;
-    let widths =
-        || records[index + 1..].iter().map(|(_, cells)| cells.len()).filter(|width| *width >= header.width());
-    let usual =
-        widths().max_by_key(|width| (widths().filter(|other| other == width).count(), usize::MAX - width));
-    let padded_widths = [records[index].1.len(), usual.unwrap_or_default()];
+    let padding = Padding::new(&records[index].1, &records[index + 1..], header.width(), delimiter);
     findings.evidence.has_semicolons = delimiter == b';';
-    let dialect = Arc::new(Dialect { delimiter, delimiter_name, header, padded_widths });
+    let dialect = Arc::new(Dialect { delimiter, delimiter_name, header, padding });
     Ok((Box::new(Csv { text, dialect }), start))
 }
 
@@ -153,7 +149,7 @@ impl<'a> Table<'a> {
     }
 
     fn read(&mut self, lines_before: u64, plan: &Plan, problems: &mut Problems) {
-        let width = self.dialect.header.width();
+        let plain_width = self.dialect.padding.plain_width();
         let mut records = Records::new(self.text.as_bytes(), self.dialect.delimiter);
         loop {
             let (first_cell, start, lines) = (self.pending.len(), records.position, records.lines);
@@ -171,7 +167,7 @@ impl<'a> Table<'a> {
                 let remedy = "remove the quote, or put the value in quotes and double the quotes within it";
                 problems.add(Place::Line(line), || Problem::new("a quote runs on over other rows", remedy));
             }
-            if self.pending.len() - first_cell == width || self.fit(first_cell, line, problems) {
+            if Some(self.pending.len() - first_cell) == plain_width || self.fit(first_cell, line, problems) {
                 self.lines.push(line as i64);
             }
             if self.pending.len() >= PENDING_CELLS_MAX {
@@ -183,7 +179,7 @@ impl<'a> Table<'a> {
     /// Drops the record's empty cells at the end if that makes it a row, and else sets it aside.
     fn fit(&mut self, first_cell: usize, line: u64, problems: &mut Problems) -> bool {
         let (cells, width) = (&self.pending[first_cell..], self.dialect.header.width());
-        if self.dialect.padded_widths.contains(&cells.len()) && are_empty(&cells[width..], self.text) {
+        if self.dialect.padding.admits(cells, self.text) {
             self.pending.truncate(first_cell + width);
             return true;
         }
@@ -191,7 +187,8 @@ impl<'a> Table<'a> {
             if self.strays.len() < STRAYS_MAX {
                 self.strays.push((line as i64, values(cells, self.text)));
             } else {
-                problems.add(Place::Line(line), || crate::rows::wrong_width(cells.len(), width));
+                problems
+                    .add(Place::Line(line), || crate::rows::wrong_width(&values(cells, self.text), width));
             }
         }
         self.pending.truncate(first_cell);

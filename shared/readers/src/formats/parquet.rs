@@ -11,6 +11,7 @@ use parquet::{
     arrow::arrow_reader::{
         ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
     },
+    basic::Compression,
     errors::ParquetError,
     file::reader::{ChunkReader, Length},
 };
@@ -43,6 +44,13 @@ pub(super) fn open(input: Input) -> Result<Opened, Problem> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let metadata = guarded(|| ArrowReaderMetadata::load(&input, options))?;
     let chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+    if let Some(name) = chunks.clone().find_map(|chunk| unsupported(chunk.compression())) {
+        let remedy = "export it with Snappy, Zstandard, gzip or LZ4";
+        return Err(Problem::new(
+            format!("it is compressed with {name}, which Daybook does not read"),
+            remedy,
+        ));
+    }
     let unpacked = chunks.fold(0u64, |sum, chunk| sum.saturating_add(chunk.uncompressed_size() as u64));
     if unpacked > inflated_bytes_max(input.size()) {
         return Err(too_inflated());
@@ -51,6 +59,14 @@ pub(super) fn open(input: Input) -> Result<Opened, Problem> {
     flatten_names("", metadata.schema().fields(), &mut headings);
     let names = field_names(&headings)?;
     Ok((Box::new(Parquet { input, metadata, headings, names, batches: None }), Position::default()))
+}
+
+fn unsupported(compression: Compression) -> Option<&'static str> {
+    match compression {
+        Compression::BROTLI(_) => Some("Brotli"),
+        Compression::LZO => Some("LZO"),
+        _ => None,
+    }
 }
 
 fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Problem> {

@@ -67,7 +67,7 @@ pub(super) fn sort_out(
             (Verdict::Row, None) => {
                 findings
                     .problems
-                    .add(place, || wrong_width(suspect.cells.len(), rows.fields.len()).with_value(&text()));
+                    .add(place, || wrong_width(&suspect.cells, rows.fields.len()).with_value(&text()));
             }
             (Verdict::Doubtful, _) => findings.problems.add(place, || {
                 let remedy = "remove it if it is a total; otherwise name the events' ids with --id-column";

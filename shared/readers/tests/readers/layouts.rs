@@ -130,6 +130,30 @@ fn a_broken_last_row_is_never_taken_for_a_footer() {
 }
 
 #[test]
+fn an_unquoted_comma_before_an_empty_last_column_is_not_taken_for_a_spare_one() {
+    let file = |header: &str, ends: &[&str]| {
+        let rows = ends.iter().enumerate().map(|(row, end)| format!("p{row},2026-06-11,{end}\n"));
+        format!("{header}\n{}", rows.collect::<String>())
+    };
+    for (ends, fault) in [
+        (&["1,234.50,", "2,000.00,", "5.00,"][..], "line 2: `p0,2026-06-11,1,234.50,` has 5 values"),
+        (&["1,234.50,", "$2,000,"], "such as 1,234.50, in quotes"),
+        (&["12,50,", "-7,00,"], "has 5 values"),
+        (&["1,234,567.00,"], "has 6 values"),
+        (&["12,5,", "7,25,", "3,"], "line 4: `p2,2026-06-11,3,` has 4 values like the header"),
+    ] {
+        assert_refused(file("id,time,amount,note", ends), "", fault);
+    }
+    assert_refused(file("id,time,amount,note,", &["5.00,", "6.00,", "1,234.50,"]), "", "line 4");
+
+    for (header, ends) in
+        [("id,time,amount,note", ["1,234.50,", "5,paid,"]), ("id,time,amount,note,", ["1,234.50,", "5,100,"])]
+    {
+        assert_eq!(read(file(header, &ends), "").column("amount"), ["1", "5"]);
+    }
+}
+
+#[test]
 fn a_sale_to_someone_named_total_is_never_dropped() {
     assert_eq!(read(file_with("type", &["summary"]), "").column("type"), ["summary"]);
     let dated =

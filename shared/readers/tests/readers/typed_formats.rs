@@ -4,7 +4,15 @@ use std::sync::Arc;
 
 use arrow_array::{types::Int32Type, *};
 use arrow_schema::{DataType, Field};
-use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
+use bytes::Bytes;
+use parquet::{
+    arrow::ArrowWriter,
+    basic::Compression,
+    file::{
+        metadata::{ColumnChunkMetaDataBuilder, ParquetMetaDataReader, ParquetMetaDataWriter},
+        properties::WriterProperties,
+    },
+};
 use proptest::prelude::*;
 use rust_xlsxwriter::{Format, Workbook};
 
@@ -84,11 +92,34 @@ fn typed_parquet(compression: Compression) -> Vec<u8> {
 #[test]
 fn parquet_types_become_their_exact_text() {
     let expected = r#"amount=-19.90 buyer.country=DE due=2026-06-11 fee=0.1 id=7 items=["1",null] time=2026-06-11T01:30:00.25Z type=event"#;
-    for compression in
-        [Compression::SNAPPY, Compression::ZSTD(Default::default()), Compression::GZIP(Default::default())]
-    {
+    let (zstd, gzip) = (Compression::ZSTD(Default::default()), Compression::GZIP(Default::default()));
+    for compression in [Compression::SNAPPY, zstd, gzip, Compression::LZ4, Compression::LZ4_RAW] {
         assert_eq!(read(typed_parquet(compression), "").events(), [expected]);
     }
+}
+
+/// The file with a footer that says something else of each of its columns.
+fn restated(
+    file: Vec<u8>,
+    change: impl Fn(ColumnChunkMetaDataBuilder) -> ColumnChunkMetaDataBuilder,
+) -> Vec<u8> {
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(&Bytes::from(file.clone())).unwrap();
+    let groups = metadata.row_groups().iter().map(|group| {
+        let columns =
+            group.columns().iter().map(|column| change(column.clone().into_builder()).build().unwrap());
+        group.clone().into_builder().set_column_metadata(columns.collect()).build().unwrap()
+    });
+    let changed = metadata.clone().into_builder().set_row_groups(groups.collect()).build();
+    let mut file = file;
+    ParquetMetaDataWriter::new(&mut file, &changed).finish().unwrap();
+    file
+}
+
+#[test]
+fn a_compression_that_is_not_read_is_named() {
+    let brotli = Compression::BROTLI(Default::default());
+    let file = restated(typed_parquet(Compression::SNAPPY), |column| column.set_compression(brotli));
+    assert_refused(file, "", "compressed with Brotli, which Daybook does not read; export it with Snappy");
 }
 
 proptest! {
