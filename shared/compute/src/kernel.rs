@@ -4,7 +4,7 @@
 //! partials into figures, which never depend on how the events were split or ordered.
 
 mod cells;
-mod dimension;
+pub(crate) mod dimension;
 mod distinct;
 mod groups;
 mod key;

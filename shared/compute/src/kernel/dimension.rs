@@ -15,7 +15,7 @@ use crate::{
 pub(super) const MISSING: u32 = 0;
 
 /// The kind of period that a dimension such as `time.hour` stands for.
-pub(super) fn period_kind(dimension: &str) -> Option<PeriodKind> {
+pub(crate) fn period_kind(dimension: &str) -> Option<PeriodKind> {
     dimension.strip_prefix("time.")?.parse().ok()
 }
 
