@@ -6,7 +6,7 @@ use standardwebhooks::Webhook;
 
 use crate::{
     desk::{DEFINITIONS, Desk, Ran, assert_has, each, pick},
-    receivers::{Hook, Inbox, Mail, mail_server, webhook},
+    receivers::{Hook, Inbox, Mail, certificate_file, https_webhook, mail_server, smtps_server, webhook},
 };
 
 /// On a folder, and on a server.
@@ -80,6 +80,37 @@ fn a_published_report_arrives_by_signed_webhook_and_by_mail() {
         assert_eq!(verified(&sample, &new_secret)["type"], "subscription.test");
         verified(&sample, &secret);
     }
+}
+
+#[test]
+fn over_tls_only_a_trusted_certificate_for_the_right_name_gets_anything() {
+    let (plain, encrypted, books) = (mail_server(), smtps_server(), https_webhook());
+    let [desk, _] = desks(&plain);
+    desk.with_sales().out("subscription add owner --email li@shop.test");
+    for (name, host) in [("books", "localhost"), ("misnamed", "127.0.0.1")] {
+        desk.out(&format!("subscription add {name} --webhook https://{host}:{}", books.address.port()));
+    }
+    let test = |name: &str, authority: &str, url: &str| {
+        let mut command = desk.command(&format!("subscription test {name}"));
+        Ran::of(command.env("SSL_CERT_FILE", certificate_file(authority)).env("DAYBOOK_SMTP_URL", url))
+    };
+    for (scheme, server) in [("smtps", &encrypted), ("smtp+starttls", &plain)] {
+        let url = |host: &str| format!("{scheme}://{host}:{}", server.address.port());
+        test("owner", "stranger.pem", &url("localhost")).ended_with(1).saying(&["certificate"]);
+        test("owner", "authority.pem", &url("127.0.0.1")).ended_with(1).saying(&["not valid for name"]);
+        test("owner", "authority.pem", &url("localhost")).ended_with(0);
+        let mail = server.next();
+        let before_login = mail.commands.iter().take_while(|command| !command.starts_with("AUTH"));
+        assert_eq!(
+            before_login.filter(|command| *command == "STARTTLS").count(),
+            usize::from(scheme != "smtps")
+        );
+        assert_has(&opened(&mail).0, &["acme"]);
+    }
+    test("books", "stranger.pem", "").ended_with(1).saying(&["certificate"]);
+    test("misnamed", "authority.pem", "").ended_with(1).saying(&["not valid for name"]);
+    test("books", "authority.pem", "").ended_with(0);
+    assert_eq!(verified(&books.next(), &desk.out("subscription secret books"))["type"], "subscription.test");
 }
 
 #[test]

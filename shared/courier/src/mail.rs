@@ -43,8 +43,9 @@ fn server(url: &str) -> Option<(String, u16, Security)> {
     let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
     let (security, port) = match uri.scheme_str()? {
         "smtps" => (Security::Tls, 465),
-        "smtp" if !is_local => (Security::StartTls, 587),
-        "smtp" | "smtp+plain" => (Security::None, 25),
+        "smtp" if is_local => (Security::None, 25),
+        "smtp" | "smtp+starttls" => (Security::StartTls, 587),
+        "smtp+plain" => (Security::None, 25),
         _ => return None,
     };
     Some((host.to_owned(), uri.port_u16().unwrap_or(port), security))

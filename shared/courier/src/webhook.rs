@@ -9,7 +9,7 @@ use ring::hmac;
 use ureq::{
     Agent, Body,
     http::{Response, StatusCode, header},
-    tls::TlsConfig,
+    tls::{RootCerts, TlsConfig},
     unversioned::{resolver::Resolver, transport::DefaultConnector},
 };
 
@@ -21,7 +21,9 @@ pub(crate) struct Webhooks {
 
 impl Webhooks {
     pub(crate) fn new(guard: Guard<impl Resolver>, patience: Duration) -> Self {
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(crate::cryptography()));
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(Arc::new(crate::cryptography()));
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
