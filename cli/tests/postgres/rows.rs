@@ -1,9 +1,10 @@
 //! What rows become, and what becomes of them when they change or go.
 
 use daybook_engine::{EventName, FeedSettings, Kind, Settings};
+use daybook_model::Window;
 use daybook_readers::database::Extract;
 
-use crate::shop::{Shop, assert_says, hours_ago, orders, pull, queried, uncompared};
+use crate::shop::{Books, Shop, assert_says, hours_ago, orders, pull, queried, uncompared};
 
 const THREE: &str =
     "insert into orders select id, id * 10, '', now() - interval '2 hours' from generate_series(1, 3) id";
@@ -88,6 +89,27 @@ async fn archived_rows_stay_until_a_full_pull_which_goes_slice_by_slice() {
     assert!(kept.len() == 20 && kept.iter().all(|id| id.parse::<u32>().unwrap() % 3 != 0), "{kept:?}");
     let again = pull(&shop.engine, Some(&books.tenant), true).await.pull.unwrap();
     assert_eq!((again.repaired, again.removed), (0, 0));
+}
+
+#[tokio::test]
+async fn rows_of_purged_days_are_left_out() {
+    let shop = Shop::new().await;
+    shop.sql.run(THREE).await.run("update orders set created_at = '2025-01-15' where id < 3").await;
+    let books = shop.acme(hours_ago(1), orders()).await;
+    books.pull().await;
+    let purge = serde_json::from_str(r#"{"before_date": "2025-06-01"}"#).unwrap();
+    shop.engine.purge(&books.tenant, &purge).await.unwrap();
+    let books = Books { tenant: shop.engine.tenant("acme").await.unwrap(), ..books };
+    let stored_rows = async || {
+        let ledger = shop.engine.ledger(&books.tenant.id).await.unwrap();
+        ledger.segments(Window::ALL_TIME).await.unwrap().iter().map(|segment| segment.rows).sum::<u64>()
+    };
+
+    shop.sql.run("update orders set amount = amount + 1, updated_at = now()").await;
+    assert_says(books.counts().await.warnings.first(), "2 rows were left out");
+    assert_eq!(stored_rows().await, 1);
+    assert_eq!(pull(&shop.engine, Some(&books.tenant), true).await.failure, None);
+    assert_eq!((stored_rows().await, books.official().await.as_str()), (1, "31"));
 }
 
 #[tokio::test]

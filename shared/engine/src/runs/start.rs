@@ -283,6 +283,9 @@ pub(super) fn why_unready(
     let subject =
         if feeds.len() == 1 { format!("feed `{names}` is") } else { format!("feeds `{names}` are") };
     (!feeds.is_empty()).then(|| {
-        format!("{subject} not sealed through {period}; `daybook seal` says that a feed is complete")
+        format!(
+            "{subject} not sealed through {period}; `daybook seal` says that a feed is complete, \
+             and `daybook pull` seals one that comes from a database"
+        )
     })
 }
