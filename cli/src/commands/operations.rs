@@ -60,6 +60,7 @@ impl Status {
 
 fn for_people(status: &daybook_engine::Status) -> String {
     let daybook_engine::Status {
+        tonight,
         late,
         waiting,
         failed,
@@ -70,6 +71,13 @@ fn for_people(status: &daybook_engine::Status) -> String {
     } = status;
     let mut lines =
         vec![format!("{late} late, {failed} failed, {waiting} waiting, {in_progress} in progress")];
+    if tonight.reports > 0 {
+        let daybook_engine::Tonight { done, reports, not_started, .. } = *tonight;
+        lines.push(format!(
+            "Tonight: {done} of {} done, {not_started} yet to start",
+            count(reports, "report")
+        ));
+    }
     lines.push(match oldest_unfinished_shard {
         Some(oldest) => format!(
             "Oldest unfinished shard: {} of {}, since {}",

@@ -126,6 +126,23 @@ impl Document {
         file_name(&self.tenant, &self.report, &self.period, self.revision, format)
     }
 
+    /// A copy with other rows, which does not copy its own.
+    pub fn with_rows(&self, rows: Table) -> Self {
+        Self {
+            tenant: self.tenant.clone(),
+            report: self.report.clone(),
+            name: self.name.clone(),
+            period: self.period.clone(),
+            run: self.run.clone(),
+            window: self.window.clone(),
+            digest: self.digest.clone(),
+            columns: self.columns.clone(),
+            rows,
+            totals: self.totals.clone(),
+            ..*self
+        }
+    }
+
     /// The lines of a file that is plain data, where a total would be taken for one more row. A
     /// report without dimensions has a line even if nothing happened.
     fn lines(&self) -> &Table {

@@ -46,13 +46,13 @@ pub use live::{LiveFigures, LiveQuery};
 pub use message::Message;
 pub use records::Stored;
 pub use reports::{
-    Content, Diff, Download, Edition, Input, Manifest, MovedCell, OfficialReport, PublishedPeriod,
-    Verification,
+    Content, Diff, Download, Edition, Input, Manifest, MovedCell, OfficialReport, PublishedPeriod, RowChoice,
+    RowOrder, Verification,
 };
 pub use runs::{
     BackfillRequest, BackfillState, BackfillView, Budget, Call, CloseRequest, Closing, DefinitionChoice,
-    Mismatch, RerunRequest, RunFilter, RunId, RunState, RunView, ShardCounts, Status, Trigger,
-    UnfinishedShard, WaitingFor,
+    Mismatch, RerunRequest, RunFilter, RunId, RunState, RunView, ShardCounts, ShardStanding, ShardView,
+    Status, Tonight, Trigger, UnfinishedShard, WaitingFor,
 };
 pub use tenants::{NewTenant, Tenant, TenantStatus};
 pub use tick::Tick;
@@ -68,6 +68,7 @@ pub struct Engine {
     courier: Option<Arc<dyn notices::Courier>>,
     databases: Option<Arc<dyn daybook_readers::database::Databases>>,
     catalogues: Arc<cache::Cache<definitions::Remembered>>,
+    documents: Arc<cache::Cache<daybook_compute::artifact::Document>>,
     rollups: Arc<cache::Cache<daybook_compute::kernel::Rollup>>,
 }
 
@@ -112,6 +113,7 @@ impl Engine {
             local,
             rollups,
             catalogues: Arc::new(cache::Cache::new(definitions::REMEMBERED_BYTES_MAX)),
+            documents: Arc::new(cache::Cache::new(reports::REMEMBERED_BYTES_MAX)),
             settings: Arc::new(settings),
             acceptances: Arc::default(),
             databases: None,

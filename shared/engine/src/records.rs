@@ -7,7 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Engine, Message, Result, cleaning::is_deleted_with_its_tenant, encoding, runs::Watch};
+use crate::{
+    Engine, Message, Result,
+    cleaning::is_deleted_with_its_tenant,
+    encoding,
+    runs::{Slot, Watch},
+};
 
 /// Enough to spread the index's writes, and few enough that an idle tick is cheap.
 pub(crate) const DUE_PARTITIONS: u8 = 8;
@@ -29,6 +34,10 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     fn watch(&self) -> Option<Watch> {
         None
     }
+
+    fn slots(&self) -> Vec<Slot> {
+        Vec::new()
+    }
 }
 
 /// What the index carries for a due item.
@@ -40,6 +49,8 @@ pub(crate) struct Work {
     tag: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) watch: Option<Watch>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) slots: Vec<Slot>,
 }
 
 /// A record as it was read. Writes can be made conditional on its still being so.
@@ -95,7 +106,13 @@ impl Transaction {
             key.partition
         );
         let due = record.due().map(|(at, message)| {
-            let work = Work { message, written_at: self.now, tag: self.tag.0, watch: record.watch() };
+            let work = Work {
+                message,
+                written_at: self.now,
+                tag: self.tag.0,
+                watch: record.watch(),
+                slots: record.slots(),
+            };
             let partition = match &work.watch {
                 Some(watch) if watch.is_troubled => TROUBLE_PARTITION,
                 _ => (xxh3_64(key.partition.as_bytes()) % u64::from(DUE_PARTITIONS)) as u8,

@@ -5,22 +5,32 @@ mod download;
 mod drill_down;
 mod evidence;
 mod history;
+mod rows;
+
+use std::sync::Arc;
 
 use daybook_compute::artifact::{Completeness, Document};
 use daybook_model::{Period, check_plain_name};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use xxhash_rust::xxh3::xxh3_128;
 
 pub use diff::{Diff, MovedCell};
 pub(crate) use download::Artifact;
 pub use download::{Content, Download};
 pub use evidence::{Input, Manifest, Verification};
 pub use history::PublishedPeriod;
+pub use rows::{RowChoice, RowOrder};
 
 use crate::{
     Engine, Error, Kind, Ledger, Result, Tenant,
     runs::{Outcome, Publication, Run, Stage, has_changed},
 };
+
+/// Of large reports that are being paged through or compared.
+pub(crate) const REMEMBERED_BYTES_MAX: usize = 256 << 20;
+/// A smaller artifact is read afresh each time.
+const REMEMBERED_BYTES_MIN: u64 = 1 << 20;
 
 /// Names one revision of one period's report.
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +46,8 @@ pub struct Edition<'a> {
 pub struct OfficialReport {
     #[serde(flatten)]
     pub document: Document,
+    /// How many rows it has, whichever of them were asked for.
+    pub row_count: usize,
     /// Newer facts exist.
     pub stale: bool,
     /// What a reader should know besides: that no data came, or that a revision is being made.
@@ -51,10 +63,19 @@ struct Published {
 
 impl Engine {
     pub async fn report(&self, tenant: &Tenant, edition: Edition<'_>) -> Result<OfficialReport> {
+        self.report_with(tenant, edition, RowChoice::default()).await
+    }
+
+    pub async fn report_with(
+        &self,
+        tenant: &Tenant,
+        edition: Edition<'_>,
+        rows: RowChoice,
+    ) -> Result<OfficialReport> {
         let published = self.published(tenant, edition).await?;
-        let (document, stale, pending) = tokio::try_join!(
+        let ((row_count, document), stale, pending) = tokio::try_join!(
             biased;
-            self.document_of(&published),
+            self.part_of(&published, rows),
             self.is_stale(tenant, &published),
             self.pending_revision(tenant, &published.publication)
         )?;
@@ -64,7 +85,7 @@ impl Engine {
             (0, Completeness::Unvouched) => Some("no data was received for this period"),
         };
         let notes: Vec<String> = emptiness.map(str::to_owned).into_iter().chain(pending).collect();
-        Ok(OfficialReport { document, stale, note: (!notes.is_empty()).then(|| notes.join("; ")) })
+        Ok(OfficialReport { document, row_count, stale, note: (!notes.is_empty()).then(|| notes.join("; ")) })
     }
 
     /// Refuses a run whose events are gone from `head`.
@@ -93,6 +114,28 @@ impl Engine {
         document.map_err(|error| {
             Kind::Damaged.because(format!("object {} cannot be read: {error}", artifact.key))
         })
+    }
+
+    async fn remembered_document(&self, published: &Published) -> Result<Arc<Document>> {
+        let artifact = published.outcome.unexpired_artifact()?;
+        let key = xxh3_128(artifact.key.as_bytes());
+        if let Some(document) = self.documents.get(key) {
+            return Ok(document);
+        }
+        let document = Arc::new(self.document_of(published).await?);
+        if artifact.size >= REMEMBERED_BYTES_MIN {
+            self.documents.put(key, document.clone(), document.rows.memory_bytes());
+        }
+        Ok(document)
+    }
+
+    /// The count of all rows, and the document with those that are chosen.
+    async fn part_of(&self, published: &Published, rows: RowChoice) -> Result<(usize, Document)> {
+        if rows.is_all() {
+            return self.document_of(published).await.map(|document| (document.rows.len(), document));
+        }
+        let whole = self.remembered_document(published).await?;
+        self.host.compute(move || Ok((whole.rows.len(), rows.apply(&whole)?))).await
     }
 
     async fn is_stale(

@@ -25,6 +25,7 @@ mod start;
 mod status;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tonight;
 mod view;
 
 pub use backfill::{BackfillRequest, BackfillState, BackfillView};
@@ -37,7 +38,8 @@ pub use record::Trigger;
 pub use requests::{DefinitionChoice, RerunRequest};
 pub use shard::Call;
 pub use status::{Status, UnfinishedShard};
-pub use view::{RunState, RunView, ShardCounts, WaitingFor};
+pub use tonight::Tonight;
+pub use view::{RunState, RunView, ShardCounts, ShardStanding, ShardView, WaitingFor};
 pub(crate) use {
     aggregate::completeness_of,
     close::window_of_dates,
@@ -45,4 +47,5 @@ pub(crate) use {
     plan::{Plan, divide},
     publication::Publication,
     record::{Inputs, Outcome, Run, Stage, Standing, Watch},
+    tonight::Slot,
 };

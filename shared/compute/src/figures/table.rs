@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use daybook_model::Decimal;
 use serde::{
@@ -6,7 +6,6 @@ use serde::{
     de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor},
     ser::SerializeMap,
 };
-use serde_json::Value;
 use utoipa::openapi::{ArrayBuilder, ObjectBuilder, RefOr, Schema, schema::AdditionalProperties};
 
 use crate::texts::Texts;
@@ -47,6 +46,10 @@ impl Table {
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.cells.memory_bytes()
     }
 
     pub fn row(&self, place: usize) -> Row<'_> {
@@ -163,24 +166,55 @@ impl<'de> Visitor<'de> for Reader<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut row: A) -> Result<(), A::Error> {
         let (table, mut column) = (self.0, 0);
         let (is_first, uneven) = (table.keys.is_empty(), || A::Error::custom("rows differ in their keys"));
-        while let Some((key, cell)) = row.next_entry::<String, Value>()? {
+        while let Some(Key(key)) = row.next_key()? {
             if is_first {
-                table.keys.push(key);
-            } else if table.keys.get(column) != Some(&key) {
+                table.keys.push(key.into_owned());
+            } else if table.keys.get(column).is_none_or(|known| *known != key) {
                 return Err(uneven());
             }
-            match cell {
-                Value::Null => table.cells.push(""),
-                Value::String(text) => table.cells.push(&text),
-                Value::Number(integer) if integer.is_u64() => {
-                    table.integers = Some(column);
-                    table.cells.push_written(integer);
-                }
-                _ => return Err(A::Error::custom("a cell is text, a rank or null")),
-            }
+            row.next_value_seed(CellReader { table, column })?;
             column += 1;
         }
         if column == table.keys.len() { Ok(()) } else { Err(uneven()) }
+    }
+}
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+struct CellReader<'a> {
+    table: &'a mut Table,
+    column: usize,
+}
+
+impl<'de> DeserializeSeed<'de> for CellReader<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl Visitor<'_> for CellReader<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("text, a rank or null")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        self.table.cells.push(text);
+        Ok(())
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        self.visit_str("")
+    }
+
+    fn visit_u64<E: Error>(self, integer: u64) -> Result<(), E> {
+        self.table.integers = Some(self.column);
+        self.table.cells.push_written(integer);
+        Ok(())
     }
 }
 

@@ -62,12 +62,34 @@ fn union<'a>(sides: [Side<'a>; 2], has_role: fn(Role) -> bool) -> Vec<&'a str> {
     sides.into_iter().flat_map(|side| side.keys(has_role)).filter(|key| seen.insert(*key)).collect()
 }
 
+/// Walks both tables in step and passes over equal rows, which are nearly all. Where the order of the
+/// rows is not that of their labels, it merely passes over fewer.
+fn rows_that_may_differ<'a>(sides: [Side<'a>; 2], dimensions: &[&str]) -> [Vec<Row<'a>>; 2] {
+    let [mut earlier, mut later] = sides.map(|side| side.table.iter().peekable());
+    let labels =
+        |row: Row<'a>| dimensions.iter().map(move |key| row.get(key)).map(|label| (label.is_none(), label));
+    let is_comparable = sides[0].table.keys() == sides[1].table.keys();
+    let (mut gone, mut come) = (Vec::new(), Vec::new());
+    while is_comparable && let (Some(&old), Some(&new)) = (earlier.peek(), later.peek()) {
+        if old.cells().eq(new.cells()) {
+            _ = (earlier.next(), later.next());
+        } else if labels(old).le(labels(new)) {
+            gone.extend(earlier.next());
+        } else {
+            come.extend(later.next());
+        }
+    }
+    gone.extend(earlier);
+    come.extend(later);
+    [gone, come]
+}
+
 fn moved_cells<'a>(sides: [Side<'a>; 2], total: bool) -> impl Iterator<Item = MovedCell> {
     let dimensions = union(sides, |role| matches!(role, Role::Dimension | Role::Currency));
     let metrics = union(sides, Role::is_number);
     let mut pairs: BTreeMap<Vec<Option<&str>>, [Option<Row>; 2]> = BTreeMap::new();
-    for (place, side) in sides.into_iter().enumerate() {
-        for row in side.table.iter() {
+    for (place, rows) in rows_that_may_differ(sides, &dimensions).into_iter().enumerate() {
+        for row in rows {
             pairs.entry(dimensions.iter().map(|key| row.get(key)).collect()).or_default()[place] = Some(row);
         }
     }
@@ -91,11 +113,9 @@ fn moved_cells<'a>(sides: [Side<'a>; 2], total: bool) -> impl Iterator<Item = Mo
     })
 }
 
-fn cells_between(documents: &[Document; 2]) -> Vec<MovedCell> {
-    let totals =
-        documents.each_ref().map(|document| Side { columns: &document.columns, table: &document.totals });
-    let rows =
-        documents.each_ref().map(|document| Side { columns: &document.columns, table: &document.rows });
+fn cells_between(documents: [&Document; 2]) -> Vec<MovedCell> {
+    let totals = documents.map(|document| Side { columns: &document.columns, table: &document.totals });
+    let rows = documents.map(|document| Side { columns: &document.columns, table: &document.rows });
     moved_cells(totals, true).chain(moved_cells(rows, false)).take(CELLS_MAX + 1).collect()
 }
 
@@ -123,10 +143,11 @@ impl Engine {
             ))
         })?;
         let before = self.published(tenant, Edition { revision: Some(against), ..edition }).await?;
-        let (earlier, later) = (self.document_of(&before).await?, self.document_of(&after).await?);
+        let (earlier, later) =
+            tokio::try_join!(biased; self.remembered_document(&before), self.remembered_document(&after))?;
         let (events, has_more_events) = self.events_between(tenant, &before, &after).await?;
         let definitions = [earlier.definition_version, later.definition_version];
-        let mut cells = self.host.compute(move || cells_between(&[earlier, later])).await;
+        let mut cells = self.host.compute(move || cells_between([&earlier, &later])).await;
         let truncated = has_more_events || cells.len() > CELLS_MAX;
         cells.truncate(CELLS_MAX);
         Ok(Diff {

@@ -7,7 +7,7 @@ use daybook_storage::{Condition, Key};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Trigger, record::Origin, start::Order};
+use super::{Slot, Trigger, record::Origin, start::Order};
 use crate::{
     Current, Engine, Message, Result, Stored, Tenant,
     records::{AT_ONCE, Record, Transaction},
@@ -25,6 +25,8 @@ struct Agenda {
     tenant: TenantId,
     reports: BTreeMap<String, Cursor>,
     wake_at: Option<Timestamp>,
+    #[serde(default)]
+    slots: Vec<Slot>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -53,6 +55,10 @@ impl Record for Agenda {
     fn due(&self) -> Option<(Timestamp, Message)> {
         Some((self.wake_at?, Message::Schedule { tenant: self.tenant.clone() }))
     }
+
+    fn slots(&self) -> Vec<Slot> {
+        self.slots.clone()
+    }
 }
 
 impl Record for Nudge {
@@ -62,6 +68,19 @@ impl Record for Nudge {
 
     fn due(&self) -> Option<(Timestamp, Message)> {
         Some((AT_ONCE, Message::Schedule { tenant: self.tenant.clone() }))
+    }
+}
+
+impl Agenda {
+    fn look_ahead(&mut self, calendar: &Calendar, definitions: &[Arc<Definition>]) {
+        for definition in definitions {
+            let (name, schedule) = (definition.name(), definition.schedule());
+            let Some(cursor) = self.reports.get(name) else { continue };
+            let next = cursor.next(calendar);
+            let start_at = calendar.times(&next, schedule).start_at;
+            self.wake_at = Some(self.wake_at.map_or(start_at, |other| other.min(start_at)));
+            self.slots.push(Slot::new(name, schedule, calendar, cursor.started, next));
+        }
     }
 }
 
@@ -90,10 +109,11 @@ impl Engine {
             return Ok(self.storage.table.delete(&[key_of(id, "nudge"), key_of(id, "agenda")]).await?);
         };
         let reports = was.as_ref().map(|was| was.reports.clone()).unwrap_or_default();
-        let mut agenda = Agenda { tenant: id.clone(), reports, wake_at: None };
+        let mut agenda = Agenda { tenant: id.clone(), reports, wake_at: None, slots: Vec::new() };
         let started = if tenant.is_active() { self.start_due(&tenant, &mut agenda).await } else { Ok(()) };
         if started.is_err() {
             agenda.wake_at = Some(self.now() + PAUSE_AFTER_FAILURE);
+            agenda.slots = was.as_ref().map(|was| was.slots.clone()).unwrap_or_default();
         }
         // A nudge always rewrites the agenda, so that a slower worker with older definitions loses.
         let is_same = nudge.is_none() && was.as_ref().is_some_and(|was| was.record == agenda);
@@ -139,12 +159,13 @@ impl Engine {
             }
             started.into_iter().try_for_each(|started| started.map(drop))?;
         }
-        let next_start = |definition: &Arc<Definition>| {
-            let next = agenda.reports.get(definition.name())?.next(calendar);
-            Some(calendar.times(&next, definition.schedule()).start_at)
-        };
-        agenda.wake_at = definitions.iter().filter_map(next_start).min();
+        agenda.look_ahead(calendar, &definitions);
         Ok(())
+    }
+
+    pub(super) async fn slots_of(&self, tenant: &TenantId) -> Result<Vec<Slot>> {
+        let agenda = self.read::<Agenda>(&key_of(tenant, "agenda")).await?;
+        Ok(agenda.map(|agenda| agenda.record.slots).unwrap_or_default())
     }
 
     async fn cursor(

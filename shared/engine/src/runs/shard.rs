@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Run, RunId,
+    Run, RunId, ShardStanding, ShardView,
     ending::Ending,
     plan::{Plan, Shard},
     record::LEASE,
@@ -17,6 +17,7 @@ use crate::{Engine, Error, Kind, Message, Result, Stored, Tenant, records::Recor
 
 const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(30);
 const BACKOFF_DOUBLINGS_MAX: u32 = 6;
+const SHARDS_SHOWN_MAX: usize = 50;
 const VANISHED: &str = "its worker stopped without a result, perhaps out of time or memory";
 
 /// Why a shard's worker is woken.
@@ -120,6 +121,22 @@ impl Progress {
     /// The planned shards that have no result.
     pub(super) fn missing(&self) -> Vec<u32> {
         (0..self.plan.shards.len() as u32).filter(|shard| self.result(*shard).is_none()).collect()
+    }
+
+    pub(super) fn unfinished(&self, run: &Run) -> Vec<ShardView> {
+        let view = |shard| {
+            let ShardState { attempts, cause, .. } = ShardState::of(run, shard, self.states.get(&shard));
+            let state = match (attempts, &cause) {
+                (0, _) => ShardStanding::Waiting,
+                (_, None) if run.is_underway() => ShardStanding::Computing,
+                _ => ShardStanding::Failed,
+            };
+            ShardView { shard, state, rows: self.plan.shards[shard as usize].rows(), attempts, cause }
+        };
+        let mut views: Vec<_> = self.missing().into_iter().map(view).collect();
+        views.sort_by_key(|view| view.state);
+        views.truncate(SHARDS_SHOWN_MAX);
+        views
     }
 }
 

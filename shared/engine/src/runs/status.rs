@@ -1,12 +1,15 @@
 //! What is late, waiting or failed, across all tenants, from the index alone.
 
+use std::collections::BTreeMap;
+
 use daybook_model::TenantId;
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    RunId, RunView, Standing, Watch,
+    RunId, RunView, Standing, Tonight, Watch,
     record::{LEASE, LEASE_MAX},
 };
 use crate::{Engine, Kind, Result, objects::concurrently, records::TROUBLE_PARTITION};
@@ -15,6 +18,7 @@ const RUNS_SHOWN_MAX: usize = 200;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Status {
+    pub tonight: Tonight,
     /// Runs past their due time with nothing published. They count under their state as well.
     pub late: u64,
     /// For data or for repair.
@@ -47,16 +51,23 @@ impl Engine {
     pub async fn status(&self, tenant: Option<&TenantId>) -> Result<Status> {
         let now = self.now();
         let (mut live, mut oldest_due) = (Vec::new(), now);
-        for partition in 0..=TROUBLE_PARTITION {
-            // A run that is not in trouble is due again within its lease.
-            let until = if partition == TROUBLE_PARTITION { Timestamp::MAX } else { now + LEASE_MAX };
-            for (at, work) in self.all_work(partition, until).await? {
-                if tenant.is_some_and(|tenant| Some(tenant) != work.message.tenant()) {
-                    continue;
-                }
-                oldest_due = oldest_due.min(at.max(work.written_at));
-                live.extend(work.watch.zip(work.message.run().cloned()));
+        let mut agendas = BTreeMap::new();
+        let reads = (0..=TROUBLE_PARTITION).map(|partition| {
+            // A run that is not in trouble is due again within its lease, and an agenda at any time.
+            let is_near = tenant.is_some() && partition != TROUBLE_PARTITION;
+            self.all_work(partition, if is_near { now + LEASE_MAX } else { Timestamp::MAX })
+        });
+        for (at, work) in try_join_all(reads.collect::<Vec<_>>()).await?.into_iter().flatten() {
+            let owner = work.message.tenant();
+            if tenant.is_some() && tenant != owner {
+                continue;
             }
+            oldest_due = oldest_due.min(at.max(work.written_at));
+            agendas.extend(owner.filter(|_| !work.slots.is_empty()).cloned().zip(Some(work.slots)));
+            live.extend(work.watch.zip(work.message.run().cloned()));
+        }
+        if let Some(tenant) = tenant {
+            agendas.insert(tenant.clone(), self.slots_of(tenant).await?);
         }
         live.sort_by_key(|(watch, _)| (!watch.is_late(now), watch.standing, watch.promised_by));
         let count =
@@ -68,6 +79,7 @@ impl Engine {
             live.iter().take(RUNS_SHOWN_MAX).map(|(_, run)| self.run_unless_deleted(run)).collect();
         let views: Vec<_> = concurrently(views).await?;
         Ok(Status {
+            tonight: Tonight::of(&agendas, &live, now),
             late,
             waiting,
             failed,

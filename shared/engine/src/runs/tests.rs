@@ -6,6 +6,7 @@ mod races;
 mod readiness;
 mod revisions;
 mod scheduling;
+mod tonight;
 mod week;
 
 use std::{

@@ -35,6 +35,8 @@ pub struct RunView {
     /// Null until it is planned.
     pub watermark: Option<u64>,
     pub shards: ShardCounts,
+    /// Up to 50 of the shards without a result, those that have failed first.
+    pub unfinished_shards: Vec<ShardView>,
     pub mismatches: Vec<Mismatch>,
     /// Null while it waits for its time.
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -76,6 +78,26 @@ pub struct ShardCounts {
     pub failed: u32,
     /// Of those done, how many an earlier revision had computed.
     pub reused: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ShardView {
+    pub shard: u32,
+    pub state: ShardStanding,
+    pub rows: u64,
+    /// Since the run was last retried by hand.
+    pub attempts: u32,
+    /// Why its last attempt failed.
+    pub cause: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ShardStanding {
+    Failed,
+    Computing,
+    /// No worker has said that it has begun, which one with few rows never does.
+    Waiting,
 }
 
 impl fmt::Display for RunState {
@@ -131,6 +153,7 @@ impl RunView {
             definition_version: definition.version,
             watermark: None,
             shards: ShardCounts::default(),
+            unfinished_shards: Vec::new(),
             mismatches: Vec::new(),
             created_at: None,
             ended_at: None,
@@ -225,6 +248,7 @@ impl Engine {
             definition_version: run.definition_version,
             watermark: run.inputs.as_ref().map(|inputs| inputs.watermark),
             shards: ShardCounts { expected, done: expected - missing, failed: causes.len() as u32, reused },
+            unfinished_shards: progress.iter().flat_map(|progress| progress.unfinished(run)).collect(),
             mismatches: if let Stage::Blocked(mismatches) = &run.stage {
                 mismatches.clone()
             } else {

@@ -9,8 +9,8 @@ use axum::{
 };
 use daybook_compute::artifact::Format;
 use daybook_engine::{
-    Content, Diff, Download, Edition, Event, Manifest, OfficialReport, PublishedPeriod, Verification,
-    access::Permission,
+    Content, Diff, Download, Edition, Event, Manifest, OfficialReport, PublishedPeriod, RowChoice,
+    Verification, access::Permission,
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -78,16 +78,6 @@ impl<S: Send + Sync> FromRequestParts<S> for Reading {
     }
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Rows {
-    /// Leaves out this many rows at the start.
-    #[serde(default)]
-    offset: usize,
-    /// Gives at most this many rows. By default, all.
-    limit: Option<usize>,
-}
-
 /// List a report's published periods, with their totals
 ///
 /// The newest comes first. `after` may be any period's label.
@@ -105,15 +95,10 @@ async fn list_periods(
 /// Read an official report
 ///
 /// Without one, the 404 states what its run is waiting for.
-#[utoipa::path(get, path = "/api/reports/{report}/{period}", tag = "reports", params(ReportPath, Revision, Rows),
+#[utoipa::path(get, path = "/api/reports/{report}/{period}", tag = "reports", params(ReportPath, Revision, RowChoice),
     responses((status = OK, description = "The report.", body = OfficialReport)))]
-async fn get_report(reading: Reading, Query(wanted): Query<Rows>) -> Result<Json<OfficialReport>> {
-    let mut report = reading.call.engine.report(&reading.call.tenant, reading.edition()).await?;
-    if wanted.offset > 0 || wanted.limit.is_some() {
-        let rows = &mut report.document.rows;
-        *rows = rows.select((wanted.offset..rows.len()).take(wanted.limit.unwrap_or(usize::MAX)));
-    }
-    Ok(Json(report))
+async fn get_report(reading: Reading, Query(rows): Query<RowChoice>) -> Result<Json<OfficialReport>> {
+    Ok(Json(reading.call.engine.report_with(&reading.call.tenant, reading.edition(), rows).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -1,10 +1,8 @@
 //! A report's rows as a table that sorts and pages.
 
 use askama::Template;
-use daybook_compute::{
-    artifact::Document,
-    figures::{Heading, Role, Row, TARGET_AVATAR},
-};
+use daybook_compute::figures::{Heading, Role, Row, TARGET_AVATAR};
+use daybook_engine::OfficialReport;
 use serde::Deserialize;
 
 use super::{visit::Visit, words};
@@ -51,23 +49,18 @@ impl Arrangement {
         self.order == "descending"
     }
 
-    /// Rows without a value come last in either order.
-    fn order_of(&self, document: &Document) -> Vec<usize> {
-        let mut places: Vec<usize> = (0..document.rows.len()).collect();
-        let Some(heading) = document.columns.iter().find(|heading| heading.key == self.sort) else {
-            return places;
-        };
-        let value = |row| {
-            let number = heading.role.is_number().then(|| Row::number(row, &heading.key));
-            (number, Row::get(row, &heading.key))
-        };
-        let values: Vec<_> = document.rows.iter().map(value).collect();
-        places.sort_by(|first, second| {
-            let (first, second) = (&values[*first], &values[*second]);
-            let order = if self.is_descending() { second.cmp(first) } else { first.cmp(second) };
-            first.1.is_none().cmp(&second.1.is_none()).then(order)
-        });
-        places
+    fn rows_before(&self) -> usize {
+        self.page.saturating_sub(1).saturating_mul(PAGE_ROWS)
+    }
+
+    /// What asks the API for this page.
+    pub fn parameters(&self) -> [(&'static str, String); 4] {
+        [
+            ("sort", self.sort.clone()),
+            ("order", self.order.clone()),
+            ("offset", self.rows_before().to_string()),
+            ("limit", PAGE_ROWS.to_string()),
+        ]
     }
 
     fn column(&self, visit: &Visit, heading: &Heading) -> Column {
@@ -103,7 +96,7 @@ impl Grid {
     /// `drill_down` gives the address of the events behind a row.
     pub fn new(
         visit: &Visit,
-        document: &Document,
+        OfficialReport { document, row_count, .. }: &OfficialReport,
         wanted: &Arrangement,
         drill_down: impl Fn(Row) -> Option<String>,
     ) -> Self {
@@ -131,25 +124,20 @@ impl Grid {
             };
             headings.iter().enumerate().map(cell).collect::<Vec<_>>()
         };
-        let count = document.rows.len();
-        let pages = count.div_ceil(PAGE_ROWS).max(1);
-        let page = wanted.page.clamp(1, pages);
-        let (first, last) = ((page - 1) * PAGE_ROWS, count.min(page * PAGE_ROWS));
+        let (page, pages) = (wanted.page.max(1), row_count.div_ceil(PAGE_ROWS).max(1));
+        let first = wanted.rows_before().min(*row_count);
         let to_page = |page: usize| visit.here_with(&[("page", &page.to_string())]) + "#rows";
         Self {
             columns: headings.iter().map(|heading| wanted.column(visit, heading)).collect(),
-            rows: wanted.order_of(document)[first..last]
-                .iter()
-                .map(|place| line(document.rows.row(*place)))
-                .collect(),
+            rows: document.rows.iter().map(line).collect(),
             totals: document.totals.iter().filter(|_| named.is_some()).map(total).collect(),
             place: format!(
                 "Rows {} to {} of {}",
                 words::number(first + 1),
-                words::number(last),
-                words::number(count)
+                words::number(first + document.rows.len()),
+                words::number(row_count)
             ),
-            previous: (page > 1).then(|| to_page(page - 1)),
+            previous: (page > 1).then(|| to_page(pages.min(page - 1))),
             next: (page < pages).then(|| to_page(page + 1)),
         }
     }

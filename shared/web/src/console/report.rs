@@ -125,9 +125,11 @@ impl Subject {
         self.visit.list(&["runs"], &[("report", &self.report), ("date", &date.to_string())]).await
     }
 
-    async fn official(&self) -> Result<Option<OfficialReport>> {
-        let label = self.period.to_string();
-        match self.visit.get(&["reports", &self.report, &label], &[("revision", &self.revision)]).await {
+    async fn official(&self, arrangement: &Arrangement) -> Result<Option<OfficialReport>> {
+        let (label, rows) = (self.period.to_string(), arrangement.parameters());
+        let mut parameters = vec![("revision", self.revision.as_str())];
+        parameters.extend(rows.iter().map(|(name, value)| (*name, value.as_str())));
+        match self.visit.get(&["reports", &self.report, &label], &parameters).await {
             Err(problem) if problem.status == StatusCode::NOT_FOUND && self.revision.is_empty() => Ok(None),
             report => report.map(Some),
         }
@@ -209,7 +211,7 @@ async fn show(
 ) -> Result<Response> {
     let Subject { visit, calendar, period, .. } = &subject;
     let (report, history, runs) =
-        try_join3(subject.official(), subject.history(), subject.runs(period)).await?;
+        try_join3(subject.official(&arrangement), subject.history(), subject.runs(period)).await?;
     let published = |period: &Period| history.iter().find(|published| published.period == *period);
     let Some(report) = report else {
         let (run, has_ended) = (runs.last(), calendar.window(period).end <= visit.now());
@@ -235,7 +237,7 @@ async fn show(
             period.kind(),
             trend(&subject, &focus, document, &history),
         ),
-        grid: Grid::new(visit, document, &arrangement, |row| drill_down(&subject, document, row)),
+        grid: Grid::new(visit, &report, &arrangement, |row| drill_down(&subject, document, row)),
     };
     visit.page(&subject.title(), &page)
 }

@@ -1,6 +1,6 @@
 //! Names, numbers, periods and states, as people read them.
 
-use daybook_engine::{RunState, RunView, Trigger, WaitingFor};
+use daybook_engine::{RunState, RunView, ShardStanding, ShardView, Trigger, WaitingFor};
 use daybook_model::{Calendar, Decimal, Period, PeriodKind};
 
 pub(super) const NO_VALUE: &str = "–";
@@ -100,6 +100,25 @@ pub(super) fn badge(run: &RunView) -> Badge {
         (RunState::Waiting, _) => ("Queued", "busy"),
     };
     Badge { label, tone }
+}
+
+pub(super) fn shard_badge(shard: &ShardView) -> Badge {
+    match shard.state {
+        ShardStanding::Failed => Badge { label: "Failed", tone: "bad" },
+        ShardStanding::Computing => Badge { label: "Computing", tone: "busy" },
+        ShardStanding::Waiting => Badge { label: "Waiting", tone: "quiet" },
+    }
+}
+
+/// A tone and a title for each of a run's shards, or for the worst if it has many.
+pub(super) fn shard_marks(run: &RunView) -> Vec<(&'static str, String)> {
+    const MARKS_MAX: usize = 30;
+    let unfinished = run.unfinished_shards.iter().map(|shard| {
+        let Badge { label, tone } = shard_badge(shard);
+        (tone, format!("Shard {}: {label}", shard.shard))
+    });
+    let done = (0..run.shards.done).map(|_| ("good", "Done".to_owned()));
+    unfinished.chain(done).take(MARKS_MAX).collect()
 }
 
 pub(super) fn cause(run: &RunView) -> &'static str {

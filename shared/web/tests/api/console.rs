@@ -139,6 +139,16 @@ async fn rows_sort_by_value_and_come_in_pages() {
     let page = world.sign_in(&admin).await.open(&second).await.shows(&["Rows 51 to 60 of 60", "1,830"]).page;
     let shops: Vec<_> = page.split(">shop").skip(1).map(|rest| rest.split('<').next().unwrap()).collect();
     assert_eq!(shops, ["10", "9", "8", "7", "6", "5", "4", "3", "2", "1"]);
+    let beyond = world.sign_in(&admin).await.open(&format!("{REPORT}?page=9")).await;
+    beyond.shows(&["fewer rows", "?page=2"]);
+
+    let part = "/api/reports/sales/2026-06-11?offset=1&limit=1&sort=";
+    let answer = world.get(&admin, &format!("{part}channel")).await.expect(200).body;
+    assert_eq!(
+        (&answer["rows"], &answer["row_count"]),
+        (&json!([{ "channel": "shop10", "gross": "10" }]), &json!(60))
+    );
+    world.get(&admin, &format!("{part}gros")).await.refused(422, "did you mean `gross`");
 }
 
 #[tokio::test]
@@ -163,6 +173,36 @@ async fn a_page_reads_no_more_as_history_and_tenants_grow() {
         reads.push(world.storage.lock().unwrap().calls.len());
     }
     assert!(reads[1] <= reads[0], "{reads:?}");
+}
+
+#[tokio::test]
+async fn tonight_shows_the_progress_and_a_failed_run_whose_retry_publishes() {
+    let world = World::new().await;
+    let admin = world.key("admin").await;
+    world.engine.work_until_nothing_is_due().await.unwrap();
+    let sale = json!({ "type": "payment", "amount": "7.50", "channel": "web" });
+    world.call(&admin, "POST /api/events", sale).await.expect(202);
+    world.engine.work_until_nothing_is_due().await.unwrap();
+    world.clock.advance(Duration::from_hours(14));
+    world.storage.lock().unwrap().fails_shards = true;
+    for _ in 0..7 {
+        world.engine.work_until_nothing_is_due().await.unwrap();
+        world.clock.advance(Duration::from_mins(20));
+    }
+    world.storage.lock().unwrap().fails_shards = false;
+
+    let operator = world.sign_in(&world.operator).await;
+    let tonight = operator.open("GET /console/operations").await;
+    let page = tonight.shows(&["0 of 4</strong>", "0 of 2 tenants", "Shard 0: Failed"]).page;
+    let links = page.split('"').filter(|link| link.contains("/retry?")).collect::<Vec<_>>();
+    assert_eq!(links.len(), 4);
+    operator.open(&format!("GET {}", links[0].replace("/retry", ""))).await.shows(&["Unfinished shards"]);
+    for link in links.iter().filter(|link| link.ends_with("acme")) {
+        operator.send(&format!("POST {link}"), "").await.expect(303);
+    }
+    world.engine.drain().await.unwrap();
+    operator.open("GET /console/operations").await.shows(&["2 of 4</strong>", "1 of 2 tenants"]);
+    operator.open("GET /console/reports/sales/2026-06-12?tenant=acme").await.shows(&["7.50", "Revision 1"]);
 }
 
 #[tokio::test]

@@ -46,6 +46,7 @@ pub struct Watch {
     /// Every call to storage, as text.
     pub calls: Vec<String>,
     pub fails_writes: bool,
+    pub fails_shards: bool,
 }
 
 pub struct Answer {
@@ -68,7 +69,10 @@ impl World {
         let watcher = move |call: Call| {
             let mut watch = watch.lock().unwrap();
             watch.calls.push(format!("{call:?}"));
-            if watch.fails_writes && matches!(call, Call::Write(_)) {
+            if watch.fails_writes && matches!(call, Call::Write(_))
+                || watch.fails_shards
+                    && matches!(call, Call::CreateObject(key, _) if key.contains("/staged/"))
+            {
                 Verdict::Fail
             } else {
                 Verdict::Proceed

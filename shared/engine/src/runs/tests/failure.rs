@@ -1,7 +1,7 @@
 use daybook_compute::artifact::Format;
 
 use super::*;
-use crate::{Caller, Grant, Kind};
+use crate::{Caller, Grant, Kind, ShardStanding};
 
 #[tokio::test]
 async fn a_shard_that_keeps_failing_backs_off_and_fails_its_run_and_a_retry_resumes_it() {
@@ -23,6 +23,8 @@ async fn a_shard_that_keeps_failing_backs_off_and_fails_its_run_and_a_retry_resu
     let failed = world.run(&run).await;
     assert_eq!((failed.state, failed.shards.done, failed.shards.failed), (RunState::Failed, 2, 1));
     assert_mentions(failed.reason.as_deref(), "shard 2 failed: storage failed");
+    let shards = failed.unfinished_shards.iter().map(|view| (view.shard, view.state, view.attempts));
+    assert_eq!(shards.collect::<Vec<_>>(), [(2, ShardStanding::Failed, 6)]);
     assert_eq!((world.tick().await.failed_runs, world.engine.status(None).await.unwrap().failed), (1, 1));
 
     // Days later it is still the same window and the same watermark.
