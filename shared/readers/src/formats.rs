@@ -8,9 +8,11 @@ mod text;
 mod workbook;
 
 use std::{
+    cell::Cell,
     fmt::Display,
     io::Read,
-    panic::{AssertUnwindSafe, catch_unwind},
+    panic::{self, AssertUnwindSafe},
+    sync::Once,
 };
 
 use serde::{Deserialize, Serialize};
@@ -93,12 +95,25 @@ pub(crate) fn open(input: &Input, plan: &Plan, findings: &mut Findings) -> Resul
     }
 }
 
-/// A library may panic on a damaged file, which must not stop the work of others.
+/// A library may panic on a damaged file, which must neither stop the work of others nor be printed.
 fn without_panics<T>(
     read: impl FnOnce() -> Result<T, Problem>,
     damaged: impl FnOnce(&dyn Display) -> Problem,
 ) -> Result<T, Problem> {
-    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged(&"its structure is broken")))
+    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_GUARDED.get() {
+                report(panic);
+            }
+        }));
+    });
+    let was_guarded = IS_GUARDED.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+    IS_GUARDED.set(was_guarded);
+    outcome.unwrap_or_else(|_| Err(damaged(&"its structure is broken")))
 }
 
 fn record_too_long() -> Problem {

@@ -1,6 +1,12 @@
 //! Parquet files from elsewhere. Each value becomes the text that a CSV export of it would hold.
 
-use std::fmt::{Display, Write};
+mod claims;
+mod pages;
+
+use std::{
+    fmt::{Display, Write},
+    sync::Arc,
+};
 
 use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray, types::*};
 use arrow_schema::{DataType, Fields, TimeUnit};
@@ -8,12 +14,18 @@ use bytes::Bytes;
 use daybook_model::Decimal;
 use jiff::{Timestamp, civil::Time, tz::Offset};
 use parquet::{
-    arrow::arrow_reader::{
-        ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    arrow::{
+        ProjectionMask,
+        arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelector},
+        parquet_to_arrow_field_levels, parquet_to_arrow_schema,
     },
     basic::Compression,
     errors::ParquetError,
-    file::reader::{ChunkReader, Length},
+    file::{
+        FOOTER_SIZE,
+        metadata::{FooterTail, ParquetMetaDataReader},
+        reader::{ChunkReader, Length},
+    },
 };
 
 use super::{
@@ -22,18 +34,21 @@ use super::{
     without_panics,
 };
 use crate::{
+    limits::{FIELDS_MAX, NESTING_MAX},
     plan::Plan,
     problems::{Place, Problem, Problems},
-    rows::{FieldBuilder, Rows, field_names},
+    rows::{FieldBuilder, Rows, field_names, too_many_fields},
     source::{Cursor, Input},
 };
+use pages::File;
 
 /// A guess at a value's length as text, to make a chunk about the size of a block.
 const CELL_BYTES: usize = 16;
+/// Columns and the groups around them. The library goes as deep as they nest.
+const SCHEMA_NODES_MAX: u64 = 4 * FIELDS_MAX as u64;
 
 struct Parquet {
-    input: Input,
-    metadata: ArrowReaderMetadata,
+    file: File,
     headings: Vec<String>,
     names: Vec<String>,
     /// Opened at the first position that is asked for.
@@ -41,24 +56,54 @@ struct Parquet {
 }
 
 pub(super) fn open(input: Input) -> Result<Opened, Problem> {
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let metadata = guarded(|| ArrowReaderMetadata::load(&input, options))?;
-    let chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
-    if let Some(name) = chunks.clone().find_map(|chunk| unsupported(chunk.compression())) {
+    if guarded(|| schema_nodes(&input))? > SCHEMA_NODES_MAX {
+        return Err(too_many_fields());
+    }
+    let metadata = Arc::new(guarded(|| ParquetMetaDataReader::new().parse_and_finish(&input))?);
+    let mut chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
+    if let Some(name) = chunks.find_map(|chunk| unsupported(chunk.compression())) {
         let remedy = "export it with Snappy, Zstandard, gzip or LZ4";
         return Err(Problem::new(
             format!("it is compressed with {name}, which Daybook does not read"),
             remedy,
         ));
     }
-    let unpacked = chunks.fold(0u64, |sum, chunk| sum.saturating_add(chunk.uncompressed_size() as u64));
-    if unpacked > inflated_bytes_max(input.size()) {
+    if claims::unpacked_bytes(&metadata) > inflated_bytes_max(input.size()) {
         return Err(too_inflated());
     }
+    let columns = metadata.file_metadata().schema_descr();
+    if columns.columns().iter().any(|column| column.path().parts().len() > 2 * NESTING_MAX) {
+        return Err(Problem::new(format!("its columns nest over {NESTING_MAX} deep"), "flatten them"));
+    }
     let mut headings = Vec::new();
-    flatten_names("", metadata.schema().fields(), &mut headings);
-    let names = field_names(&headings)?;
-    Ok((Box::new(Parquet { input, metadata, headings, names, batches: None }), Position::default()))
+    flatten_names("", guarded(|| parquet_to_arrow_schema(columns, None))?.fields(), &mut headings);
+    let (names, file) = (field_names(&headings)?, File { input, metadata });
+    Ok((Box::new(Parquet { file, headings, names, batches: None }), Position::default()))
+}
+
+fn schema_nodes(input: &Input) -> Result<u64, ParquetError> {
+    let end = input.size().saturating_sub(FOOTER_SIZE as u64);
+    let tail = FooterTail::try_from(&input.get_bytes(end, FOOTER_SIZE)?[..])?;
+    let footer =
+        input.read(end.saturating_sub(tail.metadata_length() as u64), claims::OPENING_BYTES as usize)?;
+    claims::schema_nodes(&footer)
+        .ok_or_else(|| ParquetError::General("its footer is broken or encrypted".into()))
+}
+
+/// From the row after so many, in batches of about a block.
+fn batches(file: &File, before: usize, block_bytes: usize) -> Result<ParquetRecordBatchReader, ParquetError> {
+    let (columns, rows) = (file.metadata.file_metadata().schema_descr(), file.num_rows());
+    let stated_bytes = claims::unpacked_bytes(&file.metadata) as usize / rows.max(1);
+    let row_bytes = stated_bytes.max(CELL_BYTES * columns.num_columns().max(8));
+    let levels = parquet_to_arrow_field_levels(columns, ProjectionMask::all(), None)?;
+    let rest = (before > 0)
+        .then(|| vec![RowSelector::skip(before), RowSelector::select(rows.saturating_sub(before))].into());
+    ParquetRecordBatchReader::try_new_with_row_groups(
+        &levels,
+        file,
+        rows.min(block_bytes / row_bytes) + 1,
+        rest,
+    )
 }
 
 fn unsupported(compression: Compression) -> Option<&'static str> {
@@ -69,8 +114,11 @@ fn unsupported(compression: Compression) -> Option<&'static str> {
     }
 }
 
+fn damaged(cause: &dyn Display) -> Problem {
+    Problem::damaged("Parquet file", cause)
+}
+
 fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Problem> {
-    let damaged = |cause: &dyn Display| Problem::damaged("Parquet file", cause);
     without_panics(|| read().map_err(|error| damaged(&error)), damaged)
 }
 
@@ -105,17 +153,14 @@ impl Format for Parquet {
         let batch = guarded(|| {
             let batches = match self.batches.take() {
                 Some(batches) => batches,
-                None => ParquetRecordBatchReaderBuilder::new_with_metadata(
-                    self.input.clone(),
-                    self.metadata.clone(),
-                )
-                .with_batch_size(block_bytes / (CELL_BYTES * self.names.len().max(8)) + 1)
-                .with_offset(before as usize)
-                .build()?,
+                None => batches(&self.file, before as usize, block_bytes)?,
             };
             Ok(self.batches.insert(batches).next().transpose()?)
         })?;
         let Some(batch) = batch else {
+            if before != self.file.num_rows() as u64 {
+                return Err(damaged(&"it has not as many rows as its footer says"));
+            }
             position.is_end = true;
             return Ok(Box::new(|_, _| Rows::empty()));
         };

@@ -7,10 +7,10 @@ use arrow_schema::{DataType, Field};
 use bytes::Bytes;
 use parquet::{
     arrow::ArrowWriter,
-    basic::Compression,
+    basic::{Compression, Encoding},
     file::{
         metadata::{ColumnChunkMetaDataBuilder, ParquetMetaDataReader, ParquetMetaDataWriter},
-        properties::WriterProperties,
+        properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion},
     },
 };
 use proptest::prelude::*;
@@ -65,9 +65,14 @@ fn of_two_sheets_with_events_neither_is_passed_over() {
 }
 
 fn parquet(columns: Vec<(&str, ArrayRef)>, compression: Compression) -> Vec<u8> {
+    written(
+        columns,
+        WriterProperties::builder().set_compression(compression).set_max_row_group_row_count(Some(50)),
+    )
+}
+
+fn written(columns: Vec<(&str, ArrayRef)>, properties: WriterPropertiesBuilder) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let properties =
-        WriterProperties::builder().set_compression(compression).set_max_row_group_row_count(Some(50));
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()
@@ -120,6 +125,59 @@ fn a_compression_that_is_not_read_is_named() {
     let brotli = Compression::BROTLI(Default::default());
     let file = restated(typed_parquet(Compression::SNAPPY), |column| column.set_compression(brotli));
     assert_refused(file, "", "compressed with Brotli, which Daybook does not read; export it with Snappy");
+}
+
+/// Writes over the bytes that begin at the first `mark`.
+#[track_caller]
+fn overwritten(file: &[u8], mark: &[u8], with: &[u8]) -> Vec<u8> {
+    let (at, mut file) = (memchr::memmem::find(file, mark).unwrap(), file.to_vec());
+    file[at..at + with.len()].copy_from_slice(with);
+    file
+}
+
+#[test]
+fn a_page_that_claims_more_than_memory_holds_is_refused() {
+    const HUGE: [u8; 8] = [0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x3f];
+    const LARGEST_INTEGER: [u8; 5] = [0xfe, 0xff, 0xff, 0xff, 0x0f];
+    let times = (0..300).map(|row| format!("2026-06-11T00:00:{:02}.{}Z", row % 60, row * row));
+    let times = || vec![("time", Arc::new(StringArray::from_iter(times.clone().map(Some))) as ArrayRef)];
+    let mut plain = WriterProperties::builder().set_dictionary_enabled(false);
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        plain = plain.set_writer_version(version);
+        for encoding in [Encoding::DELTA_LENGTH_BYTE_ARRAY, Encoding::DELTA_BYTE_ARRAY] {
+            let file = written(times(), plain.clone().set_encoding(encoding));
+            assert_eq!(read(&file, "").summary.events, 300);
+            // Blocks of 128 values in 4 parts, and then the count.
+            let streams: Vec<_> = memchr::memmem::find_iter(&file, &[0x80, 1, 4, 0xac, 2]).collect();
+            assert_eq!(streams.len(), if encoding == Encoding::DELTA_BYTE_ARRAY { 2 } else { 1 });
+            for at in streams {
+                let mut file = file.clone();
+                file[at + 3..][..HUGE.len()].copy_from_slice(&HUGE);
+                assert_refused(file, "", "a page claims more values than it can have");
+            }
+        }
+    }
+    let file = written(times(), WriterProperties::builder().set_compression(Compression::SNAPPY));
+    let too_long = [&b"PAR1\x15\x04\x15"[..], &LARGEST_INTEGER].concat();
+    assert_refused(overwritten(&file, b"PAR1", &too_long), "", "not a readable Parquet file");
+    // The dictionary's count of 300, its encoding and its order become a larger count and the encoding.
+    let too_many = [0x4c, 0x15, 0xfe, 0xff, 0x7f, 0x15, 0];
+    assert_refused(overwritten(&file, &[0x4c, 0x15, 0xd8, 4], &too_many), "", "claims more values");
+}
+
+#[test]
+fn a_footer_that_claims_too_much_or_too_little_is_refused() {
+    let file = || typed_parquet(Compression::SNAPPY);
+    assert_refused(
+        restated(file(), |column| column.set_num_values(1 << 40)),
+        "",
+        "unpacks to over 400 times",
+    );
+    assert_refused(restated(file(), |column| column.set_num_values(0)), "", "claims more values");
+    let cut_short = restated(file(), |column| column.set_total_compressed_size(0));
+    assert_refused(cut_short, "", "not as many rows as its footer says");
+    let endless = [b"PAR1\x15\x02\x19\xfc\xff\xff\x03", &7u32.to_le_bytes()[..], b"PAR1"].concat();
+    assert_refused(endless, "", "more than 256 fields");
 }
 
 proptest! {
