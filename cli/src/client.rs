@@ -46,13 +46,17 @@ impl Client {
     }
 
     /// For what can be done only on a folder.
-    pub fn engine(&self, command: &str) -> Result<&Engine> {
+    pub fn folder(&self, command: &str) -> Result<&Folder> {
         match &self.place {
-            Place::Folder(folder) => Ok(&folder.engine),
+            Place::Folder(folder) => Ok(folder),
             Place::Remote(_) => {
                 Err(Failure::Usage(format!("`{command}` works on a folder, and not with --url")))
             }
         }
+    }
+
+    pub fn engine(&self, command: &str) -> Result<&Engine> {
+        Ok(&self.folder(command)?.engine)
     }
 
     /// `path` is what follows `/api/`, in segments.

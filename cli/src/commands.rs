@@ -22,6 +22,7 @@ mod show;
 mod stats;
 mod subscription;
 mod tenant;
+mod upkeep;
 mod void;
 
 use crate::{failure::Result, session::Options};
@@ -66,6 +67,8 @@ pub enum Command {
     Backfill(backfill::Backfill),
     Backfills(backfill::Backfills),
     CancelBackfill(backfill::CancelBackfill),
+    Check(upkeep::Check),
+    Backup(upkeep::Backup),
     Key(key::Key),
     Audit(audit::Audit),
     Completions(completions::Completions),
@@ -110,6 +113,8 @@ impl Command {
             Self::Backfill(command) => command.run(&options.open()?).await,
             Self::Backfills(command) => command.run(&options.open()?).await,
             Self::CancelBackfill(command) => command.run(&options.open()?).await,
+            Self::Check(command) => command.run(&options.open()?).await,
+            Self::Backup(command) => command.run(&options.open()?).await,
             Self::Key(command) => command.run(options).await,
             Self::Audit(command) => command.run(&options.open()?).await,
             Self::Completions(command) => command.run(),

@@ -14,13 +14,16 @@ use jiff::Timestamp;
 use lambda_runtime::Context;
 pub use lambda_runtime::Error;
 
-/// Sets up JSON logs, and an engine on the stack that the environment names.
-pub fn start() -> Result<Engine, Error> {
+/// Sets up JSON logs, and an engine on the stack that the environment names, unless a newer
+/// release has written to it.
+pub async fn start() -> Result<Engine, Error> {
     tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false).with_target(false).init();
     let clock = Arc::new(SystemClock::default());
     let configuration = daybook_aws::configuration_from_environment()?;
     let storage = daybook_aws::storage(&configuration, Resources::from_environment()?, clock.clone());
-    Ok(Engine::new(storage, Host::system(clock), Settings::default()))
+    let engine = Engine::new(storage, Host::system(clock), Settings::default());
+    engine.require_known_format().await?;
+    Ok(engine)
 }
 
 /// Lambda kills a function at its timeout, without a word in the log or a reply for any message.

@@ -27,7 +27,7 @@ struct Record {
 
 /// Handles the messages of these lanes, for as long as Lambda keeps the function.
 pub async fn serve(lanes: &[Lane]) -> Result<(), Error> {
-    serve_with(&crate::start()?, lanes).await
+    serve_with(&crate::start().await?, lanes).await
 }
 
 /// The same, on an engine that has been given more than storage.

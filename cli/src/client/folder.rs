@@ -1,6 +1,9 @@
 //! A folder, reached through the same router as a deployment: as its owner, with no key or socket.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use axum::{
     Router,
@@ -19,6 +22,8 @@ use super::Response;
 use crate::failure::{Failure, Result};
 
 pub struct Folder {
+    pub path: PathBuf,
+    pub storage: Storage,
     pub engine: Engine,
     router: Router,
 }
@@ -34,10 +39,11 @@ impl Folder {
         };
         let courier =
             NetworkCourier::from_environment(clock.clone(), None).map_err(|error| Failure::Usage(error.0))?;
-        let engine = Engine::new(storage, Host::system(clock), Settings::default())
+        let engine = Engine::new(storage.clone(), Host::system(clock), Settings::default())
             .with_courier(Arc::new(courier))
             .with_databases(Arc::new(Postgres::new(LocalSecrets)));
-        Ok(Self { router: daybook_web::router(engine.clone(), daybook_web::Options::default()), engine })
+        let router = daybook_web::router(engine.clone(), daybook_web::Options::default());
+        Ok(Self { path: path.to_owned(), storage, engine, router })
     }
 
     pub(super) async fn send(&self, mut request: Request<Bytes>) -> Result<Response> {

@@ -9,7 +9,7 @@ use tracing::{Instrument, field};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let engine = &daybook_functions::start()?;
+    let engine = &daybook_functions::start().await?;
     let options = Options { requests_per_minute_max: env::var("DAYBOOK_REQUESTS_PER_MINUTE")?.parse()? };
     let router = &daybook_web::router(engine.clone(), options);
     lambda_http::run(service_fn(|request: Request| async move {

@@ -8,7 +8,7 @@ use daybook_storage::{Lane, SystemClock};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let engine = daybook_functions::start()?;
+    let engine = daybook_functions::start().await?;
     let topics = Box::new(Sns::new(&daybook_aws::configuration_from_environment()?));
     let courier = NetworkCourier::from_environment(Arc::new(SystemClock::default()), Some(topics))?;
     worker::serve_with(&engine.with_courier(Arc::new(courier)), &[Lane::Notices]).await

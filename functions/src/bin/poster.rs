@@ -9,6 +9,9 @@ use daybook_storage::Lane;
 #[tokio::main]
 async fn main() -> Result<(), Error> {
     let postgres = Postgres::new(SecretsManager::from_environment()?);
-    worker::serve_with(&daybook_functions::start()?.with_databases(Arc::new(postgres)), &[Lane::Posting])
-        .await
+    worker::serve_with(
+        &daybook_functions::start().await?.with_databases(Arc::new(postgres)),
+        &[Lane::Posting],
+    )
+    .await
 }

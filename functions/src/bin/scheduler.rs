@@ -19,7 +19,7 @@ enum Request {
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let engine = &daybook_functions::start()?;
+    let engine = &daybook_functions::start().await?;
     lambda_runtime::run(service_fn(|event| handle(engine, event))).await
 }
 

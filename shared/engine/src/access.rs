@@ -16,7 +16,15 @@ pub use keys::{Grant, KeyId, KeyInfo, NewKey};
 pub use rate::{Admission, RequestMeter};
 pub use requests::{Answer, Claim, Turn, WriteRequest};
 
-use crate::{Kind, Result, Stored, Tenant};
+use crate::{Kind, Result, Stored, Tenant, records::RecordType};
+
+pub(crate) const RECORDS: &[RecordType] = &[
+    RecordType::of::<keys::KeptKey>("*/keys", ""),
+    RecordType::of::<audit::Logged>("*/audit", ""),
+    RecordType::of::<audit::LoggedKey>("*/audit-keys", ""),
+    RecordType::of::<requests::Request>("*/requests", ""),
+    RecordType::of::<rate::Spent>("t/*/rate", ""),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

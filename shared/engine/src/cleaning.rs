@@ -16,14 +16,18 @@ use daybook_storage::Key;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use deletion::is_deleted_with_its_tenant;
+pub(crate) use deletion::{is_deleted_with_its_tenant, partitions};
 
 use crate::{
     Engine, Message, Pin, Result, Stored, Tenant,
+    check::{Form, Object, Reference},
     ledger::Head,
     objects::named_at,
-    records::{Race, Record, Transaction},
+    records::{Race, Record, RecordType, Transaction},
 };
+
+pub(crate) const RECORDS: &[RecordType] =
+    &[RecordType::of::<Cleaning>("t/*/cleaning", ""), RecordType::of::<deletion::Deletion>("deletions", "")];
 
 /// Work that takes longer than this, from its first object to its commit, must start again.
 const GRACE: SignedDuration = SignedDuration::from_hours(6);
@@ -52,7 +56,7 @@ struct Fenced {
     at: Timestamp,
 }
 
-fn key_of(tenant: &TenantId) -> Key {
+pub(crate) fn key_of(tenant: &TenantId) -> Key {
     Key::new(format!("t/{tenant}/cleaning"), "cleaning")
 }
 
@@ -63,6 +67,11 @@ impl Record for Cleaning {
 
     fn due(&self) -> Option<(Timestamp, Message)> {
         Some((self.due_at, Message::Clean { tenant: self.tenant.clone() }))
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let kept = |key: &String| Object::new(key, Form::json::<referred::Kept>(), "clean-up").into();
+        self.kept.iter().map(kept).collect()
     }
 }
 

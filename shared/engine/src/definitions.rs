@@ -27,7 +27,9 @@ pub use changes::{Applied, DefinitionAction, DefinitionChange};
 pub(crate) use edit::Edit;
 use version::{CatalogueVersion, Owner};
 
-use crate::{Engine, Kind, Result, Tenant};
+use crate::{Engine, Kind, Result, Tenant, records::RecordType};
+
+pub(crate) const RECORDS: &[RecordType] = &[RecordType::of::<CatalogueVersion>("*/definitions", "")];
 
 /// A report or ranking that a tenant has now.
 #[derive(Debug, Clone, PartialEq)]

@@ -25,9 +25,18 @@ pub use view::{FeedState, FeedView, PullCounts};
 
 use crate::{
     Engine, Kind, Message, Result, Stored, Tenant,
-    records::{AT_ONCE, Race, Record},
+    records::{AT_ONCE, Race, Record, RecordType},
 };
+use databases::DATABASES;
 use pull::Pull;
+
+pub(crate) const RECORDS: &[RecordType] = &[
+    RecordType::of::<Feed>(FEEDS, ""),
+    RecordType::of::<roster::Standing>("feeds/*/tenants", ""),
+    RecordType::of::<Database>(DATABASES, ""),
+    RecordType::of::<turns::Ticket>("databases/*/tickets", ""),
+    RecordType::of::<turns::Slot>("databases/*/slots", ""),
+];
 
 const FEEDS: &str = "feeds";
 const DAY_SECONDS: u32 = 86_400;
@@ -154,6 +163,16 @@ impl Feed {
         }
         Ok(Self { settings, is_removed: false, due_at: AT_ONCE, failure: None, failures_in_a_row: 0, ..self })
     }
+}
+
+/// Every partition of the feeds and their databases. It reads keys alone, so damage does not stop it.
+pub(crate) async fn partitions(engine: &Engine) -> Result<Vec<String>> {
+    let mut partitions = vec![FEEDS.to_owned(), DATABASES.to_owned()];
+    partitions.extend(engine.keys_in(FEEDS).await?.iter().map(|feed| roster::partition(&feed.sort)));
+    for database in engine.keys_in(DATABASES).await? {
+        partitions.extend(["tickets", "slots"].map(|name| format!("{DATABASES}/{}/{name}", database.sort)));
+    }
+    Ok(partitions)
 }
 
 impl Record for Feed {

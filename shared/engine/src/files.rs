@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use daybook_compute::artifact::{Document, Format};
+use daybook_compute::{
+    artifact::{Document, Format},
+    segment::Segment,
+};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -20,6 +23,17 @@ pub(crate) struct File {
 }
 
 impl File {
+    pub(crate) fn of(segment: &Segment) -> Self {
+        Self { key: segment.key.clone(), size: segment.size, sha256: segment.sha256.clone() }
+    }
+
+    /// Refuses bytes whose checksum is not the file's.
+    pub(crate) fn require(&self, sha256: &str) -> Result<()> {
+        let damaged =
+            || Kind::Damaged.because(format!("object {} is damaged: its checksum is wrong", self.key));
+        (sha256 == self.sha256).then_some(()).ok_or_else(damaged)
+    }
+
     /// The last part of its key.
     pub(crate) fn name(&self) -> &str {
         self.key.rsplit(['/', '=']).next().unwrap_or_default()
@@ -48,12 +62,7 @@ impl Engine {
 
     pub(crate) async fn fetch_file(&self, file: &File) -> Result<Bytes> {
         let bytes = self.fetch(&file.key).await?;
-        if self.checksum(bytes.clone()).await != file.sha256 {
-            return Err(
-                Kind::Damaged.because(format!("object {} is damaged: its checksum is wrong", file.key))
-            );
-        }
-        Ok(bytes)
+        file.require(&self.checksum(bytes.clone()).await).map(|()| bytes)
     }
 
     pub(crate) async fn render(&self, document: Arc<Document>, format: Format) -> Result<Bytes> {

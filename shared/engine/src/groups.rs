@@ -7,8 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Engine, Kind, Message, Result, Stored, Tenant,
-    records::{Race, Record},
+    records::{Race, Record, RecordType},
 };
+
+pub(crate) const RECORDS: &[RecordType] = &[
+    RecordType::of::<Member>("g/*/members", ""),
+    RecordType::of::<Roster>("g/*/state", "roster"),
+    RecordType::of::<Spread>("g/*/state", "spread"),
+];
 
 /// Each takes one action of a transaction.
 const MEMBERS_PER_STEP: usize = 90;

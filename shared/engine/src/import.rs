@@ -23,7 +23,11 @@ use crate::{
     Engine, Kind, Result, Stored, Tenant,
     ledger::{Staged, Workspace},
     objects::concurrently,
+    records::RecordType,
 };
+
+pub(crate) const RECORDS: &[RecordType] =
+    &[RecordType::of::<Import>("t/*/imports", ""), RecordType::of::<upload::UploadItem>("uploads", "")];
 
 const FILES_MAX: usize = 1000;
 

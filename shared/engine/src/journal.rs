@@ -31,8 +31,11 @@ use post::CLOCK_SKEW_MAX;
 use crate::{
     Engine, Kind, Message, Result, Tenant,
     ledger::{Earliest, earliest_before},
-    records::{Race, Record, Transaction},
+    records::{Race, Record, RecordType, Transaction},
 };
+
+pub(crate) const RECORDS: &[RecordType] =
+    &[RecordType::of::<Entry>("t/*/journal/", ""), RecordType::of::<KeyedBatch>("t/*/batches/", "")];
 
 /// About where an object becomes cheaper than an item.
 const ITEM_BYTES_MAX: usize = 12 * 1024;

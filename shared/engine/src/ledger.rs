@@ -2,6 +2,7 @@
 
 mod branches;
 mod changes;
+mod contents;
 mod days;
 mod draft;
 mod examine;

@@ -2,6 +2,7 @@
 
 pub mod access;
 mod cache;
+mod check;
 mod cleaning;
 mod definitions;
 mod encoding;
@@ -33,6 +34,7 @@ use daybook_storage::Storage;
 use jiff::Timestamp;
 
 pub use access::{Actor, Caller, Grant, NewKey};
+pub use check::{Check, Finding, Remedy};
 pub use definitions::{Applied, ApplyOptions, Current, DefinitionAction, DefinitionChange, Scope};
 pub use error::{Error, Kind, Result};
 pub use feeds::{Database, FeedSettings, FeedState, FeedView, PullCounts};

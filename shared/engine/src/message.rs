@@ -43,6 +43,10 @@ pub enum Message {
 }
 
 impl Message {
+    pub fn encode(&self) -> String {
+        encoding::to_text(self)
+    }
+
     pub fn decode(body: &str) -> Result<Self> {
         encoding::from_bytes("a message", body.as_bytes())
     }
@@ -140,7 +144,7 @@ impl Engine {
             let envelopes: Vec<Envelope> = messages
                 .iter()
                 .filter(|message| message.lane() == lane)
-                .map(|message| Envelope { body: encoding::to_text(message), group: message.group(), delay })
+                .map(|message| Envelope { body: message.encode(), group: message.group(), delay })
                 .collect();
             if !envelopes.is_empty() {
                 self.storage.queue.send(lane, envelopes).await?;

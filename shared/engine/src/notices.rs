@@ -20,3 +20,12 @@ pub use courier::{Body, Courier, Letter, Retry, Setback};
 pub use notice::{Delivery, DeliveryState};
 pub use secrets::SigningSecret;
 pub use subscriptions::{SubscriptionRequest, SubscriptionView};
+
+use crate::records::RecordType;
+
+pub(crate) const RECORDS: &[RecordType] = &[
+    RecordType::of::<announcement::Announcement>("t/*/announcements", ""),
+    RecordType::of::<notice::Notice>("t/*/notices", ""),
+    RecordType::of::<pace::Pace>("t/*/paces", ""),
+    RecordType::of::<secrets::Secrets>("*/secrets", ""),
+];

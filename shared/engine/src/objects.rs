@@ -129,6 +129,6 @@ pub(crate) async fn concurrently<T>(requests: Vec<impl Future<Output = Result<T>
     stream::iter(requests).buffered(REQUESTS_AT_ONCE).try_collect().await
 }
 
-fn missing(key: &str) -> Error {
+pub(crate) fn missing(key: &str) -> Error {
     Kind::Damaged.because(format!("object {key} is missing"))
 }

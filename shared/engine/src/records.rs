@@ -1,5 +1,7 @@
 //! Typed items, and the one commit protocol that every conditional write goes through.
 
+mod types;
+
 use std::ops::Deref;
 
 use daybook_storage::{Action, Condition, Due, Item, Key, Page, Query, Tag, Written};
@@ -7,8 +9,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(crate) use types::RecordType;
+
 use crate::{
     Engine, Message, Result,
+    check::Reference,
     cleaning::is_deleted_with_its_tenant,
     encoding,
     runs::{Slot, Watch},
@@ -38,6 +43,11 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     fn slots(&self) -> Vec<Slot> {
         Vec::new()
     }
+
+    /// What a check should find, besides the item itself.
+    fn references(&self) -> Vec<Reference> {
+        Vec::new()
+    }
 }
 
 /// What the index carries for a due item.
@@ -51,6 +61,21 @@ pub(crate) struct Work {
     pub(crate) watch: Option<Watch>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) slots: Vec<Slot>,
+}
+
+impl Work {
+    /// Where the index lists the item with that key.
+    fn partition(&self, key: &Key) -> u8 {
+        match &self.watch {
+            Some(watch) if watch.is_troubled => TROUBLE_PARTITION,
+            _ => (xxh3_64(key.partition.as_bytes()) % u64::from(DUE_PARTITIONS)) as u8,
+        }
+    }
+}
+
+/// What errors call an item.
+pub(crate) fn name_of(key: &Key) -> String {
+    format!("item {}/{}", key.partition, key.sort)
 }
 
 /// A record as it was read. Writes can be made conditional on its still being so.
@@ -69,9 +94,8 @@ impl<R> Deref for Stored<R> {
 }
 
 impl<R: DeserializeOwned> Stored<R> {
-    fn decode(item: &Item) -> Result<Self> {
-        let name = format!("item {}/{}", item.key.partition, item.key.sort);
-        Ok(Self { record: encoding::from_bytes(&name, &item.body)?, tag: item.tag })
+    pub(crate) fn decode(item: &Item) -> Result<Self> {
+        Ok(Self { record: encoding::from_bytes(&name_of(&item.key), &item.body)?, tag: item.tag })
     }
 }
 
@@ -105,6 +129,11 @@ impl Transaction {
             "list {} in cleaning/deletion.rs",
             key.partition
         );
+        debug_assert_eq!(
+            RecordType::at(&key).map(|(listed, _)| listed.name()),
+            Some(std::any::type_name::<R>()),
+            "list the record of {key:?} in its module's `RECORDS`"
+        );
         let due = record.due().map(|(at, message)| {
             let work = Work {
                 message,
@@ -113,11 +142,7 @@ impl Transaction {
                 watch: record.watch(),
                 slots: record.slots(),
             };
-            let partition = match &work.watch {
-                Some(watch) if watch.is_troubled => TROUBLE_PARTITION,
-                _ => (xxh3_64(key.partition.as_bytes()) % u64::from(DUE_PARTITIONS)) as u8,
-            };
-            Due { partition, at, work: encoding::to_text(&work) }
+            Due { partition: work.partition(&key), at, work: encoding::to_text(&work) }
         });
         self.actions
             .push(Action::Put(Item { key, tag: self.tag, body: encoding::to_bytes(record), due }, condition));
@@ -168,6 +193,19 @@ impl Engine {
             query.after = page.next;
             if query.after.is_none() {
                 return Ok(records);
+            }
+        }
+    }
+
+    pub(crate) async fn keys_in(&self, partition: &str) -> Result<Vec<Key>> {
+        let (mut query, mut keys) =
+            (Query { partition: partition.to_owned(), ..Query::default() }, Vec::new());
+        loop {
+            let page = self.storage.table.query(&query).await?;
+            keys.extend(page.items.into_iter().map(|item| item.key));
+            query.after = page.next;
+            if query.after.is_none() {
+                return Ok(keys);
             }
         }
     }

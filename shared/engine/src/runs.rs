@@ -49,3 +49,20 @@ pub(crate) use {
     record::{Inputs, Outcome, Run, Stage, Standing, Watch},
     tonight::Slot,
 };
+
+use crate::records::RecordType;
+
+pub(crate) const RECORDS: &[RecordType] = &[
+    RecordType::of::<Run>("t/*/runs", ""),
+    RecordType::of::<Publication>("t/*/publications", ""),
+    RecordType::of::<shard::ShardState>("t/*/shards", ""),
+    RecordType::of::<requests::Receipt>("t/*/reruns", ""),
+    RecordType::of::<controls::Matched>("t/*/controls", ""),
+    RecordType::of::<backfill::Backfill>("t/*/backfills", ""),
+    RecordType::of::<coverage::Coverage>("t/*/schedule", "coverage"),
+    RecordType::of::<schedule::Agenda>("t/*/schedule", "agenda"),
+    RecordType::of::<schedule::Nudge>("t/*/schedule", "nudge"),
+    RecordType::of::<look::Flag>("t/*/looks", "flag"),
+    RecordType::of::<look::Cursor>("t/*/looks", "cursor"),
+    RecordType::of::<look::Recheck>("t/*/looks", "recheck/"),
+];

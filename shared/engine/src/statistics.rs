@@ -24,11 +24,20 @@ pub use increments::Increment;
 pub use rankings::{RankingRequest, Snapshot, SnapshotRow, SnapshotState};
 pub use resets::{Reset, ResetRequest};
 pub use retention::{Purge, PurgeRequest};
+pub(crate) use rollups::folder as rollup_folder;
 pub use selection::{CalendarPeriod, DimensionMatch, PeriodType, Selection};
 pub use targets::Target;
 pub use written::{DimensionFilter, Label, Number};
 
-use crate::{Kind, Result};
+use crate::{Kind, Result, records::RecordType};
+
+pub(crate) const RECORDS: &[RecordType] = &[
+    RecordType::of::<config::Config>("t/*/statistics", "config/"),
+    RecordType::of::<resets::ManualReset>("t/*/statistics", "reset/"),
+    RecordType::of::<rankings::Asked>("t/*/statistics", "snapshot/"),
+    RecordType::of::<retention::Upkeep>("t/*/statistics", "retention"),
+    RecordType::of::<targets::Described>("t/*/targets", ""),
+];
 
 /// The most targets in a live top list or a snapshot.
 const TOP_MAX: u32 = 1000;

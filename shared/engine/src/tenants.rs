@@ -8,12 +8,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Engine, Error, Horizons, Kind, Result, Stored,
+    check::Reference,
+    cleaning,
     groups::Member,
     objects::REQUESTS_AT_ONCE,
-    records::{Race, Record, Transaction},
+    records::{Race, Record, RecordType, Transaction},
 };
 
-const DIRECTORY: &str = "tenants";
+pub(crate) const RECORDS: &[RecordType] =
+    &[RecordType::of::<Tenant>("t/*/tenant", ""), RecordType::of::<Listing>(DIRECTORY, "")];
+
+pub(crate) const DIRECTORY: &str = "tenants";
 const PAGE_TENANTS_MAX: usize = 1000;
 const REASON_CHARACTERS_MAX: usize = 1000;
 /// A boundary this near may be passed, and planned, while a change of calendar is being written.
@@ -74,6 +79,10 @@ impl Record for Tenant {
     fn key(&self) -> Key {
         Self::key_of(&self.id)
     }
+
+    fn references(&self) -> Vec<Reference> {
+        vec![Reference::Item(cleaning::key_of(&self.id))]
+    }
 }
 
 /// Leads from a name to the tenant that has it now.
@@ -86,6 +95,10 @@ pub(crate) struct Listing {
 impl Record for Listing {
     fn key(&self) -> Key {
         Key::new(DIRECTORY, &self.name)
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        vec![Reference::Item(Tenant::key_of(&self.id))]
     }
 }
 

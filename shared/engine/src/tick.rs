@@ -12,9 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Engine, Message, Result, encoding,
-    records::{Record, TROUBLE_PARTITION, Work},
+    records::{Record, RecordType, TROUBLE_PARTITION, Work},
     runs::Standing,
 };
+
+pub(crate) const RECORDS: &[RecordType] = &[RecordType::of::<Sweep>("tick", "")];
 
 /// Work that stays due is sent again at these ages, and then as often as the last says.
 const RESEND_MINUTES: [i64; 5] = [0, 2, 6, 14, 30];
@@ -94,7 +96,7 @@ pub(crate) fn messages_of(mut due: Vec<(Timestamp, Work)>) -> Vec<Message> {
     let mut seen = BTreeSet::new();
     due.into_iter()
         .map(|(_, work)| work.message)
-        .filter(|message| seen.insert(encoding::to_text(message)))
+        .filter(|message| seen.insert(encoding::plain(message)))
         .collect()
 }
 

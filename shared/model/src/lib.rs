@@ -7,6 +7,7 @@ pub mod event;
 mod mapping;
 mod names;
 mod tenant_id;
+mod version;
 mod window;
 
 pub use calendar::{
@@ -22,4 +23,5 @@ pub use definitions::{
 pub use mapping::{DateOrder, DecimalMark, Mapping};
 pub use names::{Invalid, check_name, check_plain_name, nearest, quoted, unknown};
 pub use tenant_id::TenantId;
+pub use version::Version;
 pub use window::{Window, instant};

@@ -23,6 +23,14 @@ pub use objects::{Creation, Link, LinkPurpose, ObjectInfo, Objects};
 pub use queue::{Delivery, Envelope, Lane, Queue};
 pub use table::{Action, Condition, Due, DueItem, DuePlace, Item, Key, Query, Table, Tag, Written};
 
+/// What only a store in a folder has.
+pub mod folder {
+    pub use crate::embedded::backup::{back_up, database_faults, require_store};
+}
+
+/// The format of a store as a whole. A release that changes anything stored raises it.
+pub const FORMAT: u32 = 1;
+
 /// One back end's three services.
 #[derive(Clone)]
 pub struct Storage {

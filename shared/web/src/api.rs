@@ -2,6 +2,7 @@
 
 mod audit;
 mod backfills;
+mod check;
 pub mod definitions;
 pub mod events;
 mod feeds;
@@ -31,6 +32,7 @@ pub(crate) fn routes() -> impl Iterator<Item = Route> {
         subscriptions::routes(),
         keys::routes(),
         audit::routes(),
+        check::routes(),
     ];
     subjects.into_iter().flatten()
 }

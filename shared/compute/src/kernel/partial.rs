@@ -31,6 +31,34 @@ pub struct Summary {
     pub digest: String,
 }
 
+impl Summary {
+    fn head(&self, bytes: &[u8]) -> Result<Head, &'static str> {
+        if hex::encode(Sha256::digest(bytes)) != self.digest {
+            return Err("it fails its digest");
+        }
+        let [FORMAT, encoded @ ..] = bytes else {
+            return Err("it was written by another release of Daybook");
+        };
+        let head: Head = postcard::from_bytes(encoded).map_err(|_| "its head cannot be read")?;
+        if (head.inside, head.outside, bytes.len() as u64) != (self.inside, self.outside, self.head_size) {
+            return Err("it disagrees with its summary");
+        }
+        Ok(head)
+    }
+
+    /// Verifies a whole partial, or says what is wrong with it.
+    pub fn verify(&self, bytes: &[u8]) -> Result<(), &'static str> {
+        const CUT: &str = "it is cut short";
+        let (head, mut rest) = bytes.split_at_checked(self.head_size as usize).ok_or(CUT)?;
+        for partition in self.head(head)?.partitions {
+            if xxh3_64(rest.split_off(..partition.size as usize).ok_or(CUT)?) != partition.checksum {
+                return Err("its distinct values fail their checksum");
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Partial {
     pub(super) fn new(head: &Head, partitions: &[Vec<u8>]) -> Self {
         let mut bytes = postcard::to_extend(head, vec![FORMAT]).expect("writing to memory cannot fail");
@@ -139,18 +167,7 @@ impl State {
     }
 
     fn verified(&self, question: &Question, summary: &Summary, bytes: &[u8]) -> Result<Head, &'static str> {
-        if hex::encode(Sha256::digest(bytes)) != summary.digest {
-            return Err("it fails its digest");
-        }
-        let [FORMAT, encoded @ ..] = bytes else {
-            return Err("it was written by another release of Daybook");
-        };
-        let head: Head = postcard::from_bytes(encoded).map_err(|_| "its head cannot be read")?;
-        if (head.inside, head.outside, bytes.len() as u64)
-            != (summary.inside, summary.outside, summary.head_size)
-        {
-            return Err("it disagrees with its summary");
-        }
+        let head = summary.head(bytes)?;
         let has_distinct = question.measures().any(|(_, measure)| distinct::field(measure).is_some());
         let fits = head.values.len() == self.groups.dimensions.len()
             && head.partitions.len() == if has_distinct { distinct::PARTITIONS } else { 0 }

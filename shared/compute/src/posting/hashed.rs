@@ -66,6 +66,14 @@ impl Partitioned {
         (Self { ends }, Bytes::from_owner(AsBytes(records)))
     }
 
+    /// Where each partition of a range from [`HashRange::dividing`] is, by its number.
+    pub fn partitions_of(&self, range: HashRange) -> impl Iterator<Item = (usize, Range<u64>)> {
+        let width = 1 << (PARTITION_BITS - range.depth);
+        let first = range.prefix as usize * width;
+        let bytes = |number: usize| self.bytes_of(HashRange { depth: PARTITION_BITS, prefix: number as u64 });
+        (first..first + width).map(move |number| (number, bytes(number)))
+    }
+
     /// The bytes that hold a range from [`HashRange::dividing`].
     pub fn bytes_of(&self, range: HashRange) -> Range<u64> {
         let width = 1 << (PARTITION_BITS - range.depth);

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
-use daybook_model::{Window, event};
+use daybook_model::{Version, Window, event};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -86,6 +86,7 @@ struct Slot {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IndexRun {
     pub key: String,
+    format: Version<1>,
     pub range: HashRange,
     pub entries: u64,
     /// No id in it [names](batches_named) a later batch, so new generated ids need no look-up.
@@ -120,7 +121,8 @@ impl IndexRun {
             }));
             start = end;
         }
-        (Self { key, range, entries: entries.len() as u64, newest_batch, bucket_bits }, bytes.into())
+        let entries = entries.len() as u64;
+        (Self { key, format: Version, range, entries, newest_batch, bucket_bits }, bytes.into())
     }
 
     pub fn all_buckets(&self) -> Vec<usize> {
@@ -162,6 +164,23 @@ impl IndexRun {
             bytemuck::pod_read_unaligned::<Slot>(slot).checksum == xxh3_64_with_seed(entries, bucket as u64)
         };
         buckets.iter().zip(slots).zip(entries).all(is_whole).then_some(()).ok_or_else(|| self.damaged())
+    }
+
+    pub fn size(&self) -> u64 {
+        self.entries * ENTRY_BYTES + (SLOT_BYTES << self.bucket_bits)
+    }
+
+    /// Verifies every bucket of the whole file.
+    pub fn verify_file(&self, file: &Bytes) -> Result<(), IndexDamaged> {
+        if file.len() as u64 != self.size() {
+            return Err(self.damaged());
+        }
+        let parts = |ranges: Vec<Range<u64>>| -> Vec<Bytes> {
+            ranges.into_iter().map(|range| file.slice(range.start as usize..range.end as usize)).collect()
+        };
+        let buckets = self.all_buckets();
+        let slots = parts(self.slot_ranges(&buckets));
+        self.verify(&buckets, &slots, &parts(self.entry_ranges(&slots)?))
     }
 
     /// The entries of ascending buckets whose families are among the sorted `wanted`.

@@ -84,7 +84,7 @@ pub enum Outcome {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Logged {
+pub(super) struct Logged {
     log: Log,
     name: String,
     entry: AuditEntry,
@@ -98,7 +98,7 @@ impl Record for Logged {
 
 /// Marks a key whose deed has its entry.
 #[derive(Serialize, Deserialize)]
-struct LoggedKey {
+pub(super) struct LoggedKey {
     log: Log,
     key: String,
 }

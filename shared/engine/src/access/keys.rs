@@ -137,7 +137,7 @@ pub struct NewKey {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct KeptKey {
+pub(super) struct KeptKey {
     info: KeyInfo,
     /// A secret of 256 random bits cannot be guessed, so it needs no slow hash.
     digest: String,

@@ -42,7 +42,7 @@ pub enum Admission {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Spent {
+pub(super) struct Spent {
     tenant: TenantId,
     minute: i64,
     requests: u64,

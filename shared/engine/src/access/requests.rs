@@ -43,7 +43,7 @@ pub enum Turn {
 pub struct Claim(Stored<Request>);
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Request {
+pub(super) struct Request {
     partition: String,
     name: String,
     fingerprint: String,

@@ -47,7 +47,7 @@ const PARTITIONS: &[&str] = &[
 const SECOND_PASS_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Deletion {
+pub(super) struct Deletion {
     tenant: TenantId,
     due_at: Timestamp,
     last_pass_at: Timestamp,
@@ -67,7 +67,7 @@ impl Record for Deletion {
     }
 }
 
-fn partitions(tenant: &TenantId) -> impl Iterator<Item = String> {
+pub(crate) fn partitions(tenant: &TenantId) -> impl Iterator<Item = String> {
     PARTITIONS.iter().map(move |name| format!("t/{tenant}/{name}")).chain(journal::partitions(tenant))
 }
 

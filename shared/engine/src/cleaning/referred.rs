@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use daybook_storage::{Key, Query};
+use daybook_storage::Key;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ const RESULTS_KEPT_FOR: SignedDuration = SignedDuration::from_hours(3 * 24);
 /// The inputs of published runs. They are kept until they are purged, so each run's are looked up
 /// only once for each move of the horizons.
 #[derive(Default, Serialize, Deserialize)]
-struct Kept {
+pub(super) struct Kept {
     horizons: Horizons,
     runs: BTreeSet<RunId>,
     keys: BTreeSet<String>,
@@ -98,16 +98,7 @@ impl Engine {
     async fn shard_items_of(&self, tenant: &Tenant, runs: &[&Run]) -> Result<Vec<Key>> {
         let runs: BTreeSet<String> = runs.iter().map(|run| run.id.key_in("shards").sort).collect();
         let is_theirs = |key: &Key| key.sort.rsplit_once('/').is_some_and(|(run, _shard)| runs.contains(run));
-        let mut query = Query { partition: format!("t/{}/shards", tenant.id), ..Query::default() };
-        let mut keys = Vec::new();
-        loop {
-            let page = self.storage.table.query(&query).await?;
-            keys.extend(page.items.into_iter().map(|item| item.key).filter(is_theirs));
-            query.after = page.next;
-            if query.after.is_none() {
-                return Ok(keys);
-            }
-        }
+        Ok(self.keys_in(&format!("t/{}/shards", tenant.id)).await?.into_iter().filter(is_theirs).collect())
     }
 
     /// Brings the [`Kept`] list up to date. Gives its key, and the keys in it.

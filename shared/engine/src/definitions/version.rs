@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::effective;
-use crate::{Engine, Kind, Result, encoding, records::Record};
+use crate::{Engine, Kind, Result, check::Reference, encoding, records::Record};
 
 /// Well within one item of the table.
 const STORED_BYTES_MAX: usize = 300 * 1024;
@@ -59,6 +59,10 @@ pub(super) struct History {
 impl Record for CatalogueVersion {
     fn key(&self) -> Key {
         self.owner.key(self.number)
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        Vec::from_iter((self.number > 1).then(|| Reference::Item(self.owner.key(self.number - 1))))
     }
 }
 
@@ -168,7 +172,7 @@ impl CatalogueVersion {
 
 /// Stricter than `==`, to which `1.0` and `1.00` are the same, though they give different figures.
 fn is_same<T: Serialize>(one: &T, other: &T) -> bool {
-    encoding::to_text(one) == encoding::to_text(other)
+    encoding::plain(one) == encoding::plain(other)
 }
 
 impl Engine {

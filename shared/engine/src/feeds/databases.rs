@@ -12,7 +12,7 @@ use crate::{
     records::{Race, Record},
 };
 
-const DATABASES: &str = "databases";
+pub(super) const DATABASES: &str = "databases";
 const NAMES_SUGGESTED_MAX: usize = 100;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -49,7 +49,7 @@ impl Record for Standing {
     }
 }
 
-fn partition(feed: &str) -> String {
+pub(super) fn partition(feed: &str) -> String {
     format!("{FEEDS}/{feed}/tenants")
 }
 

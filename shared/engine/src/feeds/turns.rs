@@ -16,7 +16,7 @@ const TICKETS_AT_A_TIME: usize = 16;
 const LEASE_MARGIN: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
-struct Ticket {
+pub(super) struct Ticket {
     database: String,
     due_at: Timestamp,
     feed: String,
@@ -31,7 +31,7 @@ impl Record for Ticket {
 
 /// The right to run one query at a time.
 #[derive(Clone, Serialize, Deserialize)]
-struct Slot {
+pub(super) struct Slot {
     database: String,
     number: u32,
     /// On the true clock.

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::ImportCounts;
 use crate::{
     Engine, Kind, Result, Tenant,
+    check::Reference,
+    ledger::Head,
     records::{Race, Record},
     tenants::checked_reason,
 };
@@ -79,6 +81,11 @@ impl Import {
 impl Record for Import {
     fn key(&self) -> Key {
         Self::key_of(&self.tenant_id, self.import)
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let has_changed_the_ledger = self.counts.added + self.counts.corrected > 0;
+        Vec::from_iter(has_changed_the_ledger.then(|| Reference::Item(Head::key_of(&self.tenant_id))))
     }
 }
 

@@ -14,7 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{ImportReceipt, ImportRequest, Job, check_request};
 use crate::{
-    Engine, Error, Kind, Message, Result, Stored, encoding, ledger::Workspace, objects::concurrently,
+    Engine, Error, Kind, Message, Result, Stored,
+    check::{Form, Object, Reference},
+    encoding,
+    ledger::Workspace,
+    objects::concurrently,
     records::Record,
 };
 
@@ -62,7 +66,7 @@ pub struct Upload {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct UploadItem {
+pub(super) struct UploadItem {
     upload: Upload,
     part_digests: Vec<String>,
     /// Fixed on submission, so that a step which is taken twice makes one import.
@@ -93,6 +97,11 @@ impl Record for UploadItem {
 
     fn due(&self) -> Option<(Timestamp, Message)> {
         Some((self.due_at, Message::Import { upload: self.upload.upload.clone() }))
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let job = self.job.iter().filter(|_| self.upload.state == UploadState::Importing);
+        job.map(|key| Object::new(key, Form::json::<Job>(), "an unfinished import").into()).collect()
     }
 }
 

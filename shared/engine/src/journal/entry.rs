@@ -12,7 +12,11 @@ use daybook_storage::Key;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Message, Seal, records::Record};
+use crate::{
+    Message, Seal,
+    check::{Object, Reference},
+    records::Record,
+};
 
 /// One partition takes about a thousand writes a second.
 pub(super) const PARTITIONS: u32 = 4;
@@ -52,6 +56,12 @@ impl Record for Entry {
     fn due(&self) -> Option<(Timestamp, Message)> {
         let at = self.written_at.checked_add(OVERDUE_AFTER).unwrap_or(self.written_at);
         Some((at, Message::Post { tenant: self.tenant.clone() }))
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let Body::Segment(segment) = &self.body else { return Vec::new() };
+        let affects = format!("acknowledged events ({}), and posting any others", segment.rows);
+        vec![Object::segment(segment, affects).into()]
     }
 }
 

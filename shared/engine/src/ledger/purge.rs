@@ -92,6 +92,21 @@ impl Engine {
         if stale == 0 || stale * STALE_SHARE < old.iter().map(|run| run.entries).sum() {
             return Ok(());
         }
+        self.rebuild_index(workspace, base).await
+    }
+
+    /// Builds the index afresh, if it still has this damaged run.
+    pub(crate) async fn replace_index_run(&self, tenant: &TenantId, damaged: &IndexRun) -> Result<()> {
+        let (workspace, base) = (Workspace::new(self), self.ledger(tenant).await?);
+        if base.manifest.index.contains(damaged) {
+            self.rebuild_index(&workspace, &base).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn rebuild_index(&self, workspace: &Workspace, base: &Ledger) -> Result<()> {
+        let old = &base.manifest.index;
         let (engine, mut entries, mut runs) = (&workspace.engine, Spill::default(), Vec::new());
         let days = base.days(|_| true).await?;
         for segment in days.values().flat_map(Day::segments).collect::<Vec<_>>() {

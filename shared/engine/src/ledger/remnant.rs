@@ -79,7 +79,7 @@ impl Totals {
                 Scan::new(rollup_question(calendar, Window::ALL_TIME, metric, by.iter().cloned().collect()));
             // A metric that cannot read these events has no total to lose.
             if scan.add_batch(events).is_ok() {
-                rollups.insert(encoding::to_text(measure), scan.into_rollup());
+                rollups.insert(encoding::plain(measure), scan.into_rollup());
             }
         }
         let stamps = events.map(event::STAMP, |text| Stamp::parse(text).unwrap_or_default().origin);
@@ -99,7 +99,7 @@ impl Totals {
         let Some(measure) = metric.measure().filter(|measure| self.counts_in(measure)) else {
             return Ok(None);
         };
-        let rollup = self.rollups.remove(&encoding::to_text(measure));
+        let rollup = self.rollups.remove(&encoding::plain(measure));
         rollup.map(Some).ok_or_else(|| {
             Kind::Conflict.because(format!(
                 "`{}` was defined or changed after some of its events were purged, so it would come out too small",
@@ -118,7 +118,8 @@ impl Totals {
             ..Self::default()
         };
         for written in parts.iter().flat_map(|part| part.rollups.keys()).collect::<BTreeSet<_>>() {
-            let measure: Measure = encoding::from_bytes("a remnant's measure", written.as_bytes())?;
+            let measure: Measure = serde_json::from_str(written)
+                .map_err(|error| Kind::Damaged.because(format!("a purged total cannot be read: {error}")))?;
             let rollups =
                 parts.iter().filter(|part| part.counts_in(&measure)).map(|part| part.rollups.get(written));
             let Some(rollups) = rollups.collect::<Option<Vec<_>>>() else { continue };

@@ -2,10 +2,11 @@
 
 use bytes::Bytes;
 use daybook_compute::posting::{HashRange, Hashed, Partitioned};
-use daybook_model::TenantId;
+use daybook_model::{TenantId, Version};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Engine, Result, objects::concurrently};
+use crate::{Engine, Kind, Result, objects::concurrently};
 
 const RANGE_BYTES_MAX: u64 = 16 << 20;
 
@@ -13,12 +14,42 @@ pub(super) type Pile = (Partitioned, Bytes);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Spill {
-    stored: Vec<(Partitioned, String)>,
+    stored: Vec<StoredPile>,
     #[serde(skip)]
     held: Vec<Pile>,
     #[serde(skip)]
     held_bytes: usize,
     bytes: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct StoredPile {
+    key: String,
+    format: Version<1>,
+    partitioned: Partitioned,
+    /// One for each partition.
+    checksums: Vec<u64>,
+}
+
+impl StoredPile {
+    fn of(key: String, (partitioned, bytes): Pile) -> (Self, Bytes) {
+        let partitions = partitioned.partitions_of(HashRange::ALL);
+        let checksums =
+            partitions.map(|(_, at)| xxh3_64(&bytes[at.start as usize..at.end as usize])).collect();
+        (Self { key, format: Version, partitioned, checksums }, bytes)
+    }
+
+    async fn read(&self, engine: &Engine, range: HashRange) -> Result<Bytes> {
+        let whole = self.partitioned.bytes_of(range);
+        let bytes = engine.fetch_range(&self.key, whole.clone()).await?;
+        let is_whole = self.partitioned.partitions_of(range).all(|(number, at)| {
+            let partition = &bytes[(at.start - whole.start) as usize..(at.end - whole.start) as usize];
+            xxh3_64(partition) == self.checksums[number]
+        });
+        let damaged =
+            || Kind::Damaged.because(format!("object {} is damaged: it fails its checksum", self.key));
+        is_whole.then_some(bytes).ok_or_else(damaged)
+    }
 }
 
 pub(super) fn pile<T: Hashed>(records: &[T]) -> Pile {
@@ -52,10 +83,11 @@ impl Spill {
         }
         let parts: Vec<Bytes> = self.held.drain(..).map(|(_, bytes)| bytes).collect();
         self.held_bytes = 0;
-        let (partitioned, bytes) = engine.host.compute(move || Partitioned::group::<T>(&parts)).await;
         let key = engine.new_key(tenant, "spills", "bin");
-        engine.store(&key, bytes).await?;
-        self.stored.push((partitioned, key));
+        let (pile, bytes) =
+            engine.host.compute(move || StoredPile::of(key, Partitioned::group::<T>(&parts))).await;
+        engine.store(&pile.key, bytes).await?;
+        self.stored.push(pile);
         Ok(())
     }
 
@@ -69,8 +101,7 @@ impl Spill {
     }
 
     pub(super) async fn read(&self, engine: &Engine, range: HashRange) -> Result<Vec<Bytes>> {
-        let reads =
-            self.stored.iter().map(|(partitioned, key)| engine.fetch_range(key, partitioned.bytes_of(range)));
+        let reads = self.stored.iter().map(|pile| pile.read(engine, range));
         let mut parts = concurrently(reads.collect()).await?;
         for (partitioned, bytes) in &self.held {
             let part = partitioned.bytes_of(range);

@@ -25,7 +25,7 @@ const BURST_MAX: SignedDuration = SignedDuration::from_hours(1);
 type Audience = BTreeMap<String, Channel>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Announcement {
+pub(super) struct Announcement {
     name: String,
     bulletin: Bulletin,
     audience: Audience,

@@ -27,7 +27,7 @@ const MAIL: Limit = Limit { burst: 100, interval: SignedDuration::from_secs(30) 
 const CODES: Limit = Limit { burst: 10, interval: SignedDuration::from_hours(3) };
 
 #[derive(Serialize, Deserialize)]
-struct Pace {
+pub(super) struct Pace {
     tenant: TenantId,
     name: String,
     /// When the whole burst is available again, by the true time.

@@ -32,7 +32,7 @@ impl SigningSecret {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Secrets {
+pub(super) struct Secrets {
     partition: String,
     name: String,
     current: SigningSecret,

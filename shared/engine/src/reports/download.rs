@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Edition, Published};
 use crate::{
     Engine, Result, RunId, Tenant,
+    check::{Object, Reference},
     files::File,
     records::{Race, Record},
 };
@@ -44,6 +45,11 @@ pub(crate) struct Artifact {
 impl Record for Artifact {
     fn key(&self) -> Key {
         self.run.key_of_part("artifacts", self.format)
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let affects = format!("downloading {} as {}", self.run.describe(), self.format);
+        vec![Object::file(&self.file, affects).into()]
     }
 }
 

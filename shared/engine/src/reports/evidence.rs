@@ -63,17 +63,13 @@ pub struct Verification {
     pub recomputed_sha256: String,
 }
 
-fn file_of(segment: &Segment) -> File {
-    File { key: segment.key.clone(), size: segment.size, sha256: segment.sha256.clone() }
-}
-
 impl Engine {
     pub async fn manifest(&self, tenant: &Tenant, edition: Edition<'_>) -> Result<Manifest> {
         let Published { run, outcome, .. } = self.published(tenant, edition).await?;
         let (plan, definition) = (self.plan_of(&run).await?, self.definition_of(&run, tenant).await?);
         let inputs = run.inputs()?;
         let describe = |segment: &Segment| Input {
-            file: file_of(segment).name().to_owned(),
+            file: File::of(segment).name().to_owned(),
             key: segment.key.clone(),
             rows: segment.rows,
             size: segment.size,
@@ -110,7 +106,7 @@ impl Engine {
         tenant.require_active()?;
         let segments =
             self.plan_of(&self.published_with_inputs(tenant, edition).await?.run).await?.segments();
-        let input = segments.iter().map(file_of).find(|input| input.name() == file);
+        let input = segments.iter().map(File::of).find(|input| input.name() == file);
         let input = input
             .ok_or_else(|| Kind::NotFound.because(format!("the manifest lists no file {}", quoted(file))))?;
         self.offer(&input, file.to_owned(), Format::Parquet).await
@@ -124,7 +120,7 @@ impl Engine {
         let (inputs, definition) = (run.inputs()?, self.definition_of(&run, tenant).await?);
         let segments = self.ledger_at(&tenant.id, &inputs.pin).await?.segments_of(&inputs.windows).await?;
         for segment in &segments {
-            self.fetch_file(&file_of(segment)).await?;
+            self.fetch_file(&File::of(segment)).await?;
         }
         let merged = self.compute_here(run.question(&tenant.calendar, &definition)?, segments, None).await?;
         let document = Arc::new(self.document(&run, tenant, definition, merged, Some(&was)).await?);

@@ -89,7 +89,7 @@ pub struct BackfillView {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Backfill {
+pub(super) struct Backfill {
     tenant: TenantId,
     view: BackfillView,
     definition: Option<u32>,

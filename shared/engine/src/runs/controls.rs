@@ -44,7 +44,7 @@ pub struct Mismatch {
 
 /// Says that a seal's totals were met once, after which late facts may move them.
 #[derive(Serialize, Deserialize)]
-struct Matched {
+pub(super) struct Matched {
     tenant: TenantId,
     control: String,
 }
@@ -64,7 +64,7 @@ impl Control {
     }
 
     fn matched(&self, tenant: &TenantId) -> Matched {
-        let digest = sha256(&encoding::to_bytes(&(&self.feed, &self.expected)));
+        let digest = sha256(encoding::plain(&(&self.feed, &self.expected)).as_bytes());
         Matched { tenant: tenant.clone(), control: format!("{}/{digest}", self.date) }
     }
 

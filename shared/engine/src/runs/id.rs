@@ -19,6 +19,10 @@ impl RunId {
         Self { revision, ..self.clone() }
     }
 
+    pub(crate) fn describe(&self) -> String {
+        format!("revision {} of `{}` for {}", self.revision, self.report, self.period)
+    }
+
     /// The run's place in one of its tenant's partitions. What belongs to it adds `/` and a name.
     pub(crate) fn key_in(&self, partition: &str) -> Key {
         let Self { tenant, report, period, revision } = self;

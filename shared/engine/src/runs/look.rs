@@ -30,7 +30,7 @@ const REVISIONS_A_ROUND: usize = 64;
 
 /// Asks for a look.
 #[derive(Serialize, Deserialize)]
-struct Flag {
+pub(super) struct Flag {
     tenant: TenantId,
     raised_at: Timestamp,
     /// Look at the changes after this version again, though an earlier look has passed them.
@@ -39,7 +39,7 @@ struct Flag {
 
 /// Every change up to a version has had its revisions started.
 #[derive(Clone, Serialize, Deserialize)]
-struct Cursor {
+pub(super) struct Cursor {
     tenant: TenantId,
     through: u64,
     pending: Option<Burst>,
@@ -53,7 +53,7 @@ struct Burst {
 
 /// A run that each look asks about, as it waits for something that a look can see.
 #[derive(Serialize, Deserialize)]
-struct Recheck {
+pub(super) struct Recheck {
     run: RunId,
     /// If it waits for the present definition's feeds: the end of its window, and its note.
     unready: Option<(Timestamp, String)>,

@@ -6,13 +6,14 @@ use daybook_compute::{
     artifact::{Document, Format},
     figures::Table,
 };
-use daybook_model::{News, Period, TenantId, Window};
+use daybook_model::{News, Period, TenantId, Version, Window};
 use daybook_storage::Key;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Run, RunId, Stage, ending::Ending, look::has_changed};
 use crate::{
     Engine, Kind, Result, Stored, Tenant,
+    check::Reference,
     files::File,
     ledger::Head,
     objects::named_at,
@@ -64,7 +65,7 @@ impl Publication {
         }
     }
 
-    fn key_of(tenant: &TenantId, report: &str, period: &Period) -> Key {
+    pub(super) fn key_of(tenant: &TenantId, report: &str, period: &Period) -> Key {
         Key::new(Self::partition_of(tenant), format!("{report}/{period}"))
     }
 
@@ -87,6 +88,11 @@ impl Publication {
 impl Record for Publication {
     fn key(&self) -> Key {
         Self::key_of(&self.latest.tenant, &self.latest.report, &self.latest.period)
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let head = (self.watermark > 0).then(|| Head::key_of(&self.latest.tenant));
+        head.into_iter().chain([self.latest.key_in("runs")]).map(Reference::Item).collect()
     }
 }
 
@@ -129,6 +135,7 @@ impl Engine {
                         digest: document.digest.clone(),
                         events: document.events,
                         artifact: artifact.insert(file).clone(),
+                        format: Version,
                         expired_at: None,
                         replaces: official.as_ref().map(|official| official.revision),
                     })

@@ -2,13 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use daybook_model::Window;
+use daybook_model::{Version, Window};
 use daybook_storage::Key;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Mismatch, RunId, id::no_such_run, plan::PlanPlace};
-use crate::{Actor, Engine, Kind, Message, Pin, Result, Stored, files::File, records::Record};
+use super::{Mismatch, Publication, RunId, id::no_such_run, plan::PlanPlace};
+use crate::{
+    Actor, Engine, Kind, Message, Pin, Result, Stored,
+    check::{Object, Reference},
+    files::File,
+    records::Record,
+};
 
 /// How long a step may take before the tick takes its worker for lost.
 pub(super) const LEASE: SignedDuration = SignedDuration::from_mins(5);
@@ -117,6 +122,8 @@ pub(crate) struct Outcome {
     pub(crate) events: u64,
     /// The report as JSON, from which every other format is made.
     pub(crate) artifact: File,
+    /// Of that JSON, which as a public document does not say.
+    pub(crate) format: Version<1>,
     /// The published revision that this one took over from.
     pub(crate) replaces: Option<u32>,
     /// From then on its artifacts are not offered, and clean-up takes them.
@@ -230,6 +237,23 @@ impl Record for Run {
             promised_by: (self.punctuality != Punctuality::Unpromised).then_some(self.due_at),
             is_troubled: is_slow || !self.is_underway(),
         })
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let RunId { tenant, report, period, revision } = &self.id;
+        let mut references = vec![Reference::Item(Publication::key_of(tenant, report, period))];
+        if *revision > 1 {
+            references.push(Reference::Item(self.id.with_revision(revision - 1).key_in("runs")));
+        }
+        if let Some(Inputs { plan: PlanPlace::Object(plan), .. }) = &self.inputs {
+            references.push(
+                Object::file(plan, format!("the manifest of {}, and revising it", self.id.describe())).into(),
+            );
+        }
+        if let Stage::Published(Outcome { artifact, expired_at: None, .. }) = &self.stage {
+            references.push(Object::file(artifact, format!("reading {}", self.id.describe())).into());
+        }
+        references
     }
 }
 

@@ -135,7 +135,7 @@ impl Engine {
         let receipt = Receipt {
             run: RunId { tenant: tenant.id.clone(), report: report.to_owned(), period, revision: 0 },
             key_digest: sha256(key.as_bytes()),
-            request_digest: sha256(&encoding::to_bytes(request)),
+            request_digest: sha256(encoding::plain(request).as_bytes()),
         };
         let origin = Origin {
             trigger: Trigger::Rerun,

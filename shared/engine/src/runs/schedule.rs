@@ -21,7 +21,7 @@ const PAUSE_AFTER_FAILURE: SignedDuration = SignedDuration::from_secs(30);
 
 /// How far each of a tenant's reports has been started.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Agenda {
+pub(super) struct Agenda {
     tenant: TenantId,
     reports: BTreeMap<String, Cursor>,
     wake_at: Option<Timestamp>,
@@ -39,7 +39,7 @@ struct Cursor {
 
 /// Says that the tenant or its definitions have changed since the scheduler last looked.
 #[derive(Serialize, Deserialize)]
-struct Nudge {
+pub(super) struct Nudge {
     tenant: TenantId,
 }
 

@@ -13,7 +13,11 @@ use super::{
     plan::{Plan, Shard},
     record::LEASE,
 };
-use crate::{Engine, Error, Kind, Message, Result, Stored, Tenant, records::Record};
+use crate::{
+    Engine, Error, Kind, Message, Result, Stored, Tenant,
+    check::{Form, Object, Reference},
+    records::Record,
+};
 
 const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(30);
 const BACKOFF_DOUBLINGS_MAX: u32 = 6;
@@ -101,6 +105,13 @@ impl Record for ShardState {
     fn due(&self) -> Option<(Timestamp, Message)> {
         let (run, backfill, shard) = (self.run.clone(), self.backfill, self.shard);
         Some((self.retry_at?, Message::Shard { run, backfill, shard, call: Call::Again }))
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let affects = format!("nothing but the speed of {} and its revisions", self.run.describe());
+        let object =
+            |staged: &Staged| Object::new(&staged.key, Form::Staged(staged.summary.clone()), affects);
+        Vec::from_iter(self.result.as_ref().map(object).map(Reference::from))
     }
 }
 

@@ -102,7 +102,7 @@ pub(super) struct Contest {
 
 /// The last snapshot that was asked for with one dimension and filter. A report's has no items here.
 #[derive(Serialize, Deserialize)]
-struct Asked {
+pub(super) struct Asked {
     tenant: TenantId,
     at: Timestamp,
     snapshot: Snapshot,
@@ -119,7 +119,7 @@ impl Record for Asked {
 }
 
 fn hash(value: &impl Serialize) -> u64 {
-    xxh3_64(encoding::to_text(value).as_bytes())
+    xxh3_64(encoding::plain(value).as_bytes())
 }
 
 /// The report that `enable_ranking` schedules.

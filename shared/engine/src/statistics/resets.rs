@@ -44,7 +44,7 @@ pub struct Reset {
 }
 
 #[derive(Serialize, Deserialize)]
-struct ManualReset {
+pub(super) struct ManualReset {
     tenant: TenantId,
     period: Period,
     origin: Origin,

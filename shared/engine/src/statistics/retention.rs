@@ -52,7 +52,7 @@ pub struct Purge {
 
 /// When to look at the tenant's retention and horizons next.
 #[derive(Serialize, Deserialize)]
-struct Upkeep {
+pub(super) struct Upkeep {
     tenant: TenantId,
     at: Option<Timestamp>,
 }

@@ -57,7 +57,7 @@ struct Recipe {
     digest: u128,
 }
 
-fn folder(tenant: &TenantId) -> String {
+pub(crate) fn folder(tenant: &TenantId) -> String {
     format!("t/{tenant}/rollups/")
 }
 
@@ -104,7 +104,7 @@ impl Recipe {
         accepted_after: Option<Origin>,
     ) -> Self {
         let hours = by.contains(event::TIME_HOUR).then(|| (calendar, zone_rules_version()));
-        let digest = xxh3_128(encoding::to_text(&(&metric.rule, by, accepted_after, hours)).as_bytes());
+        let digest = xxh3_128(encoding::plain(&(&metric.rule, by, accepted_after, hours)).as_bytes());
         Self {
             question: rollup_question(calendar, window, metric, by.iter().cloned().collect()),
             accepted_after,

@@ -26,7 +26,7 @@ pub struct Target {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Described {
+pub(super) struct Described {
     tenant: TenantId,
     target: Target,
 }

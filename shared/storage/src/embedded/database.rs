@@ -12,9 +12,8 @@ use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use super::fault::{self, Fault, Outcome};
-use crate::{Error, Result, lock};
+use crate::{Error, FORMAT, Result, lock};
 
-pub(super) const FORMAT: u32 = 1;
 /// Writes in one commit. It bounds how long other processes wait for the lock.
 const GROUP_WRITES_MAX: usize = 1024;
 const LOCK_PAUSE: Duration = Duration::from_micros(500);
@@ -31,7 +30,6 @@ pub(super) enum Durability {
 }
 
 pub(super) struct Database {
-    folder: PathBuf,
     path: PathBuf,
     /// No more than the threads that have read at one moment.
     idle_readers: Mutex<Vec<Connection>>,
@@ -56,17 +54,16 @@ impl Database {
         let start = || -> Outcome<_> {
             let connection = open_writer(&path, schema, durability)?;
             let (writes, waiting) = mpsc::channel();
-            let folder = folder.to_owned();
-            let writer =
-                thread::Builder::new().spawn(move || commit_groups(connection, &waiting, &folder))?;
+            let path = path.clone();
+            let writer = thread::Builder::new().spawn(move || commit_groups(connection, &waiting, &path))?;
             Ok((writes, Joined(Some(writer))))
         };
-        let (writes, _writer) = start().map_err(|fault| fault::explain(folder, &fault))?;
-        Ok(Self { folder: folder.to_owned(), path, idle_readers: Mutex::default(), writes, _writer })
+        let (writes, _writer) = start().map_err(|fault| fault::explain(&path, &fault))?;
+        Ok(Self { path, idle_readers: Mutex::default(), writes, _writer })
     }
 
     pub(super) fn explain(&self, fault: impl Into<Fault>) -> Error {
-        fault::explain(&self.folder, &fault.into())
+        fault::explain(&self.path, &fault.into())
     }
 
     /// Readers wait for no writer, and take less time than moving to another thread would.
@@ -90,7 +87,7 @@ impl Database {
     }
 }
 
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
+pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let mut connection = Connection::open(path)?;
     // SQLite's own handler backs off for so long that a busy process would starve the others.
     connection.busy_handler(Some(|attempts| {
@@ -100,15 +97,18 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-fn open_writer(path: &Path, schema: &str, durability: Durability) -> Outcome<Connection> {
+/// 0 for a database that is new.
+pub(super) fn known_format(connection: &Connection) -> Outcome<u32> {
+    let format = connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+    if format > FORMAT { Err(Fault::Newer(format)) } else { Ok(format) }
+}
+
+pub(super) fn open_writer(path: &Path, schema: &str, durability: Durability) -> Outcome<Connection> {
     // SQLite does not wait for its locks while a new file changes to WAL.
     let opening = File::create(path.with_file_name("opening.lock"))?;
     opening.lock()?;
     let connection = connect(path)?;
-    let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if format > FORMAT {
-        return Err(Fault::Newer(format));
-    }
+    let format = known_format(&connection)?;
     let synchronous = match durability {
         Durability::Synced => "FULL",
         Durability::Unsynced => "NORMAL",
@@ -130,7 +130,7 @@ trait Write: Send {
     /// Fails only if SQLite did, which spoils the whole group.
     fn apply(&mut self, connection: &Connection) -> rusqlite::Result<()>;
 
-    fn reply(self: Box<Self>, commit: &Outcome<()>, folder: &Path);
+    fn reply(self: Box<Self>, commit: &Outcome<()>, path: &Path);
 }
 
 struct Pending<Change, T> {
@@ -149,22 +149,22 @@ impl<Change: FnOnce(&Connection) -> Outcome<T> + Send, T: Send> Write for Pendin
         Ok(())
     }
 
-    fn reply(self: Box<Self>, commit: &Outcome<()>, folder: &Path) {
+    fn reply(self: Box<Self>, commit: &Outcome<()>, path: &Path) {
         let result = match commit {
-            Ok(()) => self.outcome.map_err(|fault| fault::explain(folder, &fault)),
-            Err(fault) => Err(fault::explain(folder, fault)),
+            Ok(()) => self.outcome.map_err(|fault| fault::explain(path, &fault)),
+            Err(fault) => Err(fault::explain(path, fault)),
         };
         let _caller_may_have_left = self.reply.send(result);
     }
 }
 
 /// Writes that arrive during one sync share the next.
-fn commit_groups(mut connection: Connection, waiting: &mpsc::Receiver<Box<dyn Write>>, folder: &Path) {
+fn commit_groups(mut connection: Connection, waiting: &mpsc::Receiver<Box<dyn Write>>, path: &Path) {
     while let Ok(first) = waiting.recv() {
         let mut group = vec![first];
-        let commit = commit_group(&mut connection, &mut group, waiting).map_err(Fault::from);
+        let commit = commit_group(&mut connection, &mut group, waiting);
         for write in group {
-            write.reply(&commit, folder);
+            write.reply(&commit, path);
         }
     }
 }
@@ -173,13 +173,15 @@ fn commit_group(
     connection: &mut Connection,
     group: &mut Vec<Box<dyn Write>>,
     waiting: &mpsc::Receiver<Box<dyn Write>>,
-) -> rusqlite::Result<()> {
+) -> Outcome<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // A newer release may have taken the store over since it was opened.
+    known_format(&transaction)?;
     let mut applied = 0;
     while let Some(write) = group.get_mut(applied) {
         write.apply(&transaction)?;
         applied += 1;
         group.extend(waiting.try_iter().take(GROUP_WRITES_MAX - group.len()));
     }
-    transaction.commit()
+    Ok(transaction.commit()?)
 }

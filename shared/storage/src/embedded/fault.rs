@@ -4,6 +4,7 @@ use std::{io, path::Path};
 
 use rusqlite::ErrorCode;
 
+use super::{QUEUE_FILE, files::parent};
 use crate::Error;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,18 +17,30 @@ pub(super) enum Fault {
     Newer(u32),
     #[error("its writer has stopped")]
     Stopped,
+    #[error("there is none")]
+    Absent,
+    #[error("it has objects, but its daybook.sqlite is missing or empty")]
+    Lost,
+}
+
+impl Fault {
+    fn code(&self) -> Option<ErrorCode> {
+        if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None }
+    }
+
+    pub(super) fn is_damage(&self) -> bool {
+        matches!(self, Self::Lost)
+            || matches!(self.code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    }
 }
 
 pub(super) type Outcome<T> = Result<T, Fault>;
 
-pub(super) fn explain(folder: &Path, fault: &Fault) -> Error {
-    let folder = folder.display();
-    let (code, kind) = match fault {
-        Fault::Sqlite(error) => (error.sqlite_error_code(), None),
-        Fault::Io(error) => (None, Some(error.kind())),
-        Fault::Newer(_) | Fault::Stopped => (None, None),
-    };
-    match (code, kind) {
+/// `path` is that of one of the folder's databases.
+pub(super) fn explain(path: &Path, fault: &Fault) -> Error {
+    let folder = parent(path).display();
+    let kind = if let Fault::Io(error) = fault { Some(error.kind()) } else { None };
+    match (fault.code(), kind) {
         (Some(ErrorCode::DiskFull), _)
         | (_, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)) => {
             Error::Failed(format!("the disk that holds {folder} is full; free some space and try again"))
@@ -35,7 +48,10 @@ pub(super) fn explain(folder: &Path, fault: &Fault) -> Error {
         (Some(ErrorCode::DatabaseBusy), _) => {
             Error::Busy(format!("another process is keeping the store in {folder} locked; try again"))
         }
-        (Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase), _) => {
+        _ if fault.is_damage() && path.ends_with(QUEUE_FILE) => Error::Failed(format!(
+            "the queue in {folder} is damaged ({fault}); stop Daybook and delete {QUEUE_FILE}*, which loses nothing"
+        )),
+        _ if fault.is_damage() => {
             Error::Failed(format!("the store in {folder} is damaged ({fault}); restore it from a backup"))
         }
         _ => Error::Failed(format!("cannot use the store in {folder}: {fault}")),

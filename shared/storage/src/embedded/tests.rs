@@ -3,9 +3,9 @@ use std::{fs, path::Path, time::SystemTime};
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use super::database::{Database, Durability, FORMAT};
+use super::database::{Database, Durability};
 use crate::{
-    Action, Condition, Creation, Item, Key, ManualClock, Storage, Tag, Written, conformance::Subject,
+    Action, Condition, Creation, FORMAT, Item, Key, ManualClock, Storage, Tag, Written, conformance::Subject,
     conformance_tests,
 };
 
@@ -116,14 +116,72 @@ fn stores_opened_at_once_on_one_folder_lose_no_update() {
     assert_eq!(won, (0..80).collect::<Vec<_>>());
 }
 
-#[test]
-fn a_newer_or_damaged_store_is_refused() {
-    let folder = TempDir::new().unwrap();
-    let path = folder.path().join("daybook.sqlite");
-    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
-    assert!(refusal(folder.path()).contains("newer release of Daybook"));
-    fs::write(&path, "not a database".repeat(100)).unwrap();
-    assert!(refusal(folder.path()).contains("is damaged"));
+#[tokio::test]
+async fn a_store_that_a_newer_release_takes_over_is_refused_and_left_as_it_is() {
+    for name in ["daybook.sqlite", "queue.sqlite"] {
+        let (Subject { storage, .. }, folder) = subject().await;
+        let store = folder.path().join("store");
+        let newer = rusqlite::Connection::open(store.join(name)).unwrap();
+        newer.pragma_update(None, "user_version", FORMAT + 1).unwrap();
+        let refused = match name {
+            "queue.sqlite" => storage.queue.acknowledge(crate::Lane::Runs, "1.1").await,
+            _ => storage.objects.create("a", Bytes::new()).await.map(drop),
+        };
+        assert!(refused.unwrap_err().to_string().contains("newer release of Daybook"));
+        drop((storage, newer));
+
+        fs::remove_dir(store.join("incoming")).unwrap();
+        let contents = || (names(&store).len(), fs::read(store.join(name)).unwrap());
+        let before = contents();
+        assert!(refusal(&store).contains("newer release of Daybook"));
+        assert!(contents() == before);
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_or_lost_database_is_refused_with_what_to_do() {
+    let (Subject { storage, .. }, folder) = subject().await;
+    let store = folder.path().join("store");
+    assert_eq!(storage.objects.create("a.bin", large(1)).await.unwrap(), Creation::Stored);
+    drop(storage);
+    let garbage = "not a database".repeat(100);
+    for (name, contents, advice) in [
+        ("queue.sqlite", &*garbage, "delete queue.sqlite*"),
+        ("daybook.sqlite", &*garbage, "restore it from a backup"),
+        ("daybook.sqlite", "", "missing or empty"),
+    ] {
+        fs::write(store.join(name), contents).unwrap();
+        assert!(refusal(&store).contains(advice), "{}", refusal(&store));
+    }
+}
+
+/// The one item always names the one object, which is deleted as soon as it is replaced.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backup_has_every_file_that_its_items_name_however_fast_they_are_replaced() {
+    let (Subject { storage, .. }, folder) = subject().await;
+    let key = Key::new("head", "head");
+    let replace = async |number: u64| {
+        let _stored = storage.objects.create(&format!("{number}.bin"), large(number as u8)).await.unwrap();
+        let item = Item { key: key.clone(), tag: Tag(number), body: Bytes::new(), due: None };
+        let _committed = storage.table.write(vec![Action::Put(item, Condition::Always)]).await.unwrap();
+        storage.objects.delete(&[format!("{}.bin", number - 1)]).await.unwrap();
+    };
+    let mut number = 1;
+    replace(number).await;
+    for round in 0..20 {
+        let (store, target) = (folder.path().join("store"), folder.path().join(format!("copies/{round}")));
+        let copying = std::thread::spawn(move || crate::folder::back_up(&store, &target).map(|()| target));
+        while !copying.is_finished() {
+            number += 1;
+            replace(number).await;
+        }
+        let target = copying.join().unwrap().unwrap();
+        let copy = open(&target).unwrap().storage;
+        let Tag(named) = copy.table.get(&key).await.unwrap().unwrap().tag;
+        assert!(copy.objects.get(&format!("{named}.bin")).await.unwrap() == Some(large(named as u8)));
+        assert!(names(&target.join("objects")).len() <= 2);
+    }
+    assert_eq!(names(&folder.path().join("copies")).len(), 20);
 }
 
 #[tokio::test]

@@ -57,6 +57,7 @@ pub const ROUTES: &[(&str, Least, &str, u16)] = &[
     ("POST /api/backfills/{backfill}/cancel", Admin, REASON, 200),
     ("GET /api/status", Viewer, "", 200),
     ("POST /api/tick", Operator, "", 200),
+    ("GET /api/check", Operator, "", 200),
 
     ("GET /api/stats/metric/", Viewer, "", 200),
     ("POST /api/stats/metric/", Admin, VISITS, 200),
