@@ -39,6 +39,7 @@ use crate::{
     problems::{Place, Problem, Problems},
     rows::{FieldBuilder, Rows, field_names, too_many_fields},
     source::{Cursor, Input},
+    values::trim,
 };
 use pages::File;
 
@@ -189,7 +190,7 @@ fn to_columns(
                     Problem::new(fault, "export the column as text").in_column(heading)
                 });
             }
-            builder.values.push(&text);
+            builder.values.push(trim(&text));
         }
         builder.finish()
     });

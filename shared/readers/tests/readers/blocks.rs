@@ -106,7 +106,7 @@ proptest! {
             2 => serde_json::to_string_pretty(&events).unwrap(),
             _ => format!("{:#}", serde_json::json!({"data": events, "next": null})),
         };
-        prop_assert_eq!(read(&file, "").column("note"), texts);
+        prop_assert_eq!(read(&file, "").column("note"), texts.iter().map(|text| text.trim()).collect::<Vec<_>>());
         assert_same_in_steps(&file, block_bytes);
     }
 }

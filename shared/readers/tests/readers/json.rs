@@ -31,6 +31,15 @@ fn every_layout_gives_the_same_events_with_their_own_digits() {
 }
 
 #[test]
+fn padding_is_no_part_of_a_value() {
+    let padded =
+        r#"{"type": " payment ", "id": "p1 ", "time": " 2026-06-11T09:00:00Z", "shop": "Nord\u00a0"}"#;
+    let expected = ["id=p1 shop=Nord time=2026-06-11T09:00:00Z type=payment"];
+    assert_eq!(read(padded, "").events(), expected);
+    assert_eq!(post(padded).unwrap(), expected);
+}
+
+#[test]
 fn an_event_with_a_list_is_not_taken_for_a_list_of_events() {
     assert_eq!(
         read(r#"{"items": [{"time": "2026-06-01"}], "time": "2026-06-11"}"#, "").column("time"),

@@ -79,8 +79,10 @@ fn written(columns: Vec<(&str, ArrayRef)>, properties: WriterPropertiesBuilder) 
 }
 
 fn typed_parquet(compression: Compression) -> Vec<u8> {
-    let country =
-        (Arc::new(Field::new("country", DataType::Utf8, true)), Arc::new(StringArray::from(vec!["DE"])) as _);
+    let country = (
+        Arc::new(Field::new("country", DataType::Utf8, true)),
+        Arc::new(StringArray::from(vec!["DE  "])) as _,
+    );
     let columns: Vec<(&str, ArrayRef)> = vec![
         ("id", Arc::new(Int64Array::from(vec![7]))),
         ("time", Arc::new(TimestampMillisecondArray::from(vec![1_781_141_400_250]).with_timezone("UTC"))),

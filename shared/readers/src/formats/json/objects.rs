@@ -12,6 +12,7 @@ use crate::{
     plan::Plan,
     problems::{Place, Problem, Problems},
     rows::{FieldBuilder, Rows, check_heading},
+    values::trim,
 };
 
 pub(super) const CLOUD_EVENTS_KEY: &str = "specversion";
@@ -176,7 +177,7 @@ impl Table<'_> {
         let Some(heading) = heading else { return Ok(record.jiter.known_skip(peek)?) };
         let builder = self.builder(heading)?;
         if peek == Peek::String {
-            builder.values.push(record.jiter.known_str()?);
+            builder.values.push(trim(record.jiter.known_str()?));
             return Ok(());
         }
         let start = record.jiter.current_index();
