@@ -11,7 +11,7 @@ use daybook_compute::{
     artifact::{Completeness, Document},
     figures::{Role, Row},
 };
-use daybook_engine::{Event, OfficialReport, PublishedPeriod, RunView, access::Permission};
+use daybook_engine::{Event, OfficialReport, PublishedPeriod, RunState, RunView, access::Permission};
 use daybook_model::{Calendar, Period};
 use futures_util::future::try_join3;
 use serde::Deserialize;

@@ -54,7 +54,7 @@ pub(super) async fn admit(Extension(console): Extension<Console>, request: Reque
             let body = verified_body(&parts, body, &visit.token).await?;
             parts.extensions.insert(body);
         }
-        visit.look_around(parts.method.is_safe() && !is_from_script).await?;
+        visit.look_around(!is_from_script).await?;
         parts.extensions.insert(visit.clone());
         Ok::<_, Problem>(next.run(Request::from_parts(parts, Body::empty())).await)
     };

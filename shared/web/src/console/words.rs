@@ -1,5 +1,6 @@
 //! Names, numbers, periods and states, as people read them.
 
+use askama::{Template, filters::HtmlSafe};
 use daybook_engine::{RunState, RunView, ShardStanding, ShardView, Trigger, WaitingFor};
 use daybook_model::{Calendar, Decimal, Period, PeriodKind};
 
@@ -18,8 +19,22 @@ pub(super) fn title(name: &str) -> String {
     if is_code { capitalised(name.replace(['_', '.'], " ").trim()) } else { name.to_owned() }
 }
 
-pub(super) fn sentence(message: &str) -> String {
-    capitalised(message) + if message.ends_with(['.', '?']) { "" } else { "." }
+/// A message, with what it has in backticks set as code.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = "{% for part in text.split('`') %}\
+        {% if loop.index % 2 == 0 %}<code>{{ part }}</code>{% else %}{{ part }}{% endif %}{% endfor %}"
+)]
+pub(super) struct Sentence {
+    text: String,
+}
+
+/// Its template escapes each part.
+impl HtmlSafe for Sentence {}
+
+pub(super) fn sentence(message: &str) -> Sentence {
+    Sentence { text: capitalised(message) + if message.ends_with(['.', '?']) { "" } else { "." } }
 }
 
 /// Every digit is kept.
@@ -155,6 +170,12 @@ mod tests {
     fn numbers_keep_every_digit() {
         let shown = ["0", "999.1234", "-100", "1000", "-1234567.80", "123456"].map(number);
         assert_eq!(shown, ["0", "999.1234", "−100", "1,000", "−1,234,567.80", "123,456"]);
+    }
+
+    #[test]
+    fn a_message_stays_text_within_and_around_its_code() {
+        let shown = sentence("no <b> in `<i>`").to_string();
+        assert_eq!(shown, "No &#60;b&#62; in <code>&#60;i&#62;</code>.");
     }
 
     #[test]
