@@ -4,7 +4,6 @@ It needs wrk, and PostgreSQL's server and pgbench. Every write is synced, and ev
 """
 
 import argparse
-import http.client
 import json
 import os
 import random
@@ -24,7 +23,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-HERE = Path(__file__).parent
+from measuring import HERE, Folder, Server, parser_for, print_table
+
 POSTGRES_CLIENTS = [1, 2, 4, 8, 16, 64]
 CONNECTIONS = 128
 EVENTS_TODAY = 1_000_000
@@ -52,74 +52,38 @@ def output(*command: object, **options: Any) -> str:
     return str(subprocess.check_output(list(map(str, command)), text=True, **options))
 
 
-class Server:
-    """`daybook serve` on an empty folder, with a key to it."""
+class Service:
+    """A server on an empty folder."""
 
     def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.folder = options, options.cache / "stores" / "live"
-        self.command = [options.daybook, "--data", self.folder]
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self.folder.mkdir(parents=True)
-        (self.folder / "daybook.toml").write_text(DEFINITIONS)
-        output(*self.command, "apply", self.folder / "daybook.toml")
-        key = output(*self.command, "key", "create", "--role", "admin", stderr=subprocess.DEVNULL)
-        self.authorization = f"Bearer {key.strip()}"
-        self.start()
+        self.options, self.folder = options, Folder(options, DEFINITIONS)
+        self.server = Server(self.folder)
 
-    def start(self) -> None:
-        serve = ["serve", "--listen", "127.0.0.1:0", "--requests-per-minute", "100000000"]
-        self.process = subprocess.Popen([*self.command, *serve], stdout=subprocess.PIPE, text=True)
-        assert self.process.stdout
-        self.url = self.process.stdout.readline().split()[-1]
-        self.connection = http.client.HTTPConnection(self.url.removeprefix("http://"))
-
-    def stop(self) -> None:
-        self.process.terminate()
-        self.process.wait()
+    def restart(self) -> None:
+        self.server.close()
+        self.server = Server(self.folder)
 
     def close(self) -> None:
-        self.stop()
-        shutil.rmtree(self.folder)
+        self.server.close()
+        self.folder.close()
 
     def call(self, route: str, body: str | None = None, **query: str | int) -> Any:
-        address = f"/api/stats/{route}/?{urlencode(query)}"
-        self.connection.request(
-            "POST" if body else "GET", address, body, {"Authorization": self.authorization}
-        )
-        response = self.connection.getresponse()
-        answer = json.load(response)
-        if response.status != 200:
-            sys.exit(f"{address}: {answer}")
-        return answer
+        return json.loads(self.server.request(f"/api/stats/{route}/?{urlencode(query)}", body))
 
     def total(self, metric: str, **dimensions: str) -> Decimal:
         answer = self.call("aggregate", metric_code=metric, dimension_filter=json.dumps(dimensions))
         return Decimal(answer["items"][0]["total"])
 
     def load(self, kind: str, seconds: int, connections: int, pause_ms: int = 0) -> "subprocess.Popen[str]":
-        command = [
-            "wrk",
-            "-t1",
-            f"-c{connections}",
-            f"-d{seconds}s",
-            "--timeout=30s",
-            "-s",
-            HERE / "live.lua",
-        ]
-        command += [
-            "-H",
-            f"Authorization: {self.authorization}",
-            self.url,
-            kind,
-            self.options.users,
-            pause_ms,
-        ]
+        limits = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
+        script = ["-s", HERE / "live.lua", "-H", f"Authorization: Bearer {self.server.key}"]
+        command = ["wrk", *limits, *script, self.server.url, kind, self.options.users, pause_ms]
         return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
 
     def seconds_until_posted(self) -> float:
         """It looks into the folder, since a query would post the journal itself."""
         start = time.perf_counter()
-        with closing(sqlite3.connect(self.folder / "daybook.sqlite")) as table:
+        with closing(sqlite3.connect(self.folder.path / "daybook.sqlite")) as table:
             while table.execute("SELECT 1 FROM items WHERE partition GLOB 't/*/journal/*'").fetchone():
                 time.sleep(0.05)
         return time.perf_counter() - start
@@ -185,26 +149,26 @@ def increments(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
         ("orders", "requests of five increments"),
         ("keyed_orders", "each with an Idempotency-Key"),
     ):
-        with closing(Server(options)) as server:
-            requests, seconds = finished(server.load(kind, options.seconds, CONNECTIONS))
-            behind = server.seconds_until_posted()
-            check("orders", server.total("income", role="platform") / PLATFORM_SHARE, requests)
+        with closing(Service(options)) as service:
+            requests, seconds = finished(service.load(kind, options.seconds, CONNECTIONS))
+            behind = service.seconds_until_posted()
+            check("orders", service.total("income", role="platform") / PLATFORM_SHARE, requests)
         rate = requests / seconds
         yield work, f"{rate:,.0f} a second ({rate / peer:.1f}x), all posted {behind:.1f} s later"
 
 
 def batches(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
-    with closing(Server(options)) as server:
-        requests, seconds = finished(server.load("events", 2 * options.seconds, 8))
-        behind = server.seconds_until_posted()
-        check("batches", server.total("payments") / 1000, requests)
+    with closing(Service(options)) as service:
+        requests, seconds = finished(service.load("events", 2 * options.seconds, 8))
+        behind = service.seconds_until_posted()
+        check("batches", service.total("payments") / 1000, requests)
     work = f"batches of 1,000 events with random ids, for {seconds:.0f} s"
     yield work, f"{1000 * requests / seconds:,.0f} events a second, all posted {behind:.1f} s later"
 
 
-def fill(server: Server, options: argparse.Namespace) -> None:
+def fill(service: Service, options: argparse.Namespace) -> None:
     """Imports a year of history, then sends today's increments."""
-    chance, history = random.Random(1), server.folder / "history.csv"
+    chance, history = random.Random(1), service.folder.path / "history.csv"
 
     def values() -> dict[str, str]:
         return {"role": "agent", "user_id": f"a{chance.randint(1, options.users)}"}
@@ -215,14 +179,14 @@ def fill(server: Server, options: argparse.Namespace) -> None:
         for day in (today - timedelta(days=lag + 1) for lag in range(HISTORY_DAYS)):
             rows = range(options.events_a_day)
             file.writelines(f"income,{day}-{row},{day},agent,{values()['user_id']},75.00\n" for row in rows)
-    output(*server.command, "import", history, stderr=subprocess.DEVNULL)
+    service.folder.ask("import", history)
     for _ in range(EVENTS_TODAY // 1000):
         batch = [
             {"metric_code": "income", "dimension_values": values(), "delta": "75.00"} for _ in range(1000)
         ]
-        server.call("increment/multi", json.dumps({"increments": batch}))
-    server.seconds_until_posted()
-    check("increments", server.total("income") / 75, EVENTS_TODAY)
+        service.call("increment/multi", json.dumps({"increments": batch}))
+    service.seconds_until_posted()
+    check("increments", service.total("income") / 75, EVENTS_TODAY)
 
 
 def queries(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
@@ -232,19 +196,18 @@ def queries(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
         start, period = time.perf_counter(), "daily" if question.startswith("today") else "lifetime"
         if question.endswith("top 10"):
             asked = {"dimension_key": "user_id", "dimension_filter": '{"role": "agent"}'}
-            server.call("aggregate", None, metric_code="income", period_type=period, **asked)
+            service.call("aggregate", None, metric_code="income", period_type=period, **asked)
         else:
             user = json.dumps({"user_id": f"a{chance.randint(1, options.users)}"})
-            server.call("query", metric_code="income", period_type=period, dimension_filter=user)
+            service.call("query", metric_code="income", period_type=period, dimension_filter=user)
         return 1000 * (time.perf_counter() - start)
 
-    with closing(Server(options)) as server:
-        fill(server, options)
+    with closing(Service(options)) as service:
+        fill(service, options)
         yield "the first lifetime figure ever", f"{ask('lifetime'):.0f} ms"
-        server.stop()
-        server.start()
+        service.restart()
         yield "the first lifetime figure of a new process", f"{ask('lifetime'):.0f} ms"
-        load = server.load("orders", options.seconds, options.writers, pause_ms=10)
+        load = service.load("orders", options.seconds, options.writers, pause_ms=10)
         questions = ["today, one user", "today, top 10", "lifetime, one user", "lifetime, top 10"]
         times: dict[str, list[float]] = {question: [] for question in questions}
         while load.poll() is None:
@@ -259,9 +222,7 @@ def queries(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
 
 def main() -> None:
     workloads = {"increments": increments, "batches": batches, "queries": queries}
-    parser = argparse.ArgumentParser(prog="tests/benchmarks/run live", description=__doc__)
-    parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--daybook", type=Path, required=True, help=argparse.SUPPRESS)
+    parser = parser_for("live", __doc__)
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads, help="default: all")
     for option, default in (
         ("--seconds", 30),
@@ -274,10 +235,9 @@ def main() -> None:
     for program in "wrk", "pgbench":
         if not shutil.which(program):
             sys.exit(f"{program} is missing; on Debian: apt-get install wrk postgresql")
-    print("| work | result |\n|---|---|")
-    for workload in options.workloads:
-        for work, result in workloads[workload](options):
-            print(f"| {work} | {result} |", flush=True)
+    print_table(
+        ["work", "result"], (list(row) for name in options.workloads for row in workloads[name](options))
+    )
 
 
 if __name__ == "__main__":
