@@ -78,6 +78,11 @@ class Sales:
             timed(sys.executable, "-B", HERE / "workload.py", path, recipe)
         return path
 
+    def warm_file(self, cache: Path) -> Path:
+        """Reads it first, so that nobody waits for the disk on its account."""
+        timed("cat", self.file(cache), keep_output=False)
+        return self.file(cache)
+
     def gross(self, cache: Path) -> str:
         return self.file(cache).with_suffix(".gross").read_text()
 

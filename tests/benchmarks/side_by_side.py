@@ -90,7 +90,7 @@ def one_round(name: str, workload: str, options: argparse.Namespace) -> Iterator
     store = options.cache / "stores" / workload
     contender: Daybook | Peer = Daybook(options, tenants) if name == "Daybook" else Peer(name, store)
     with closing(contender):
-        loading = contender.load(Sales(options.events, tenants=tenants).file(options.cache))
+        loading = contender.load(Sales(options.events, tenants=tenants).warm_file(options.cache))
         if tenants:
             yield f"Import for {tenants} tenants", loading
             yield f"Close {tenants} tenants", contender.compute("sales")

@@ -78,7 +78,7 @@ class Trial:
         return closing(Folder(self.options, DEFINITIONS))
 
     def load(self, folder: Folder, sales: Sales) -> Timing:
-        return folder.time("--json", "import", sales.file(self.options.cache))
+        return folder.time("--json", "import", sales.warm_file(self.options.cache))
 
     def check(self, folder: Folder, sales: Sales) -> None:
         """The ledger must hold these sales and no others."""
@@ -95,7 +95,7 @@ class Trial:
     def repeats(self) -> Measured:
         sales = Sales(self.events)
         with self.folder() as folder:
-            file = sales.file(self.options.cache)
+            file = sales.warm_file(self.options.cache)
             with closing(Server(folder)) as server:
                 os.environ["DAYBOOK_KEY"] = server.key
                 upload, _ = timed(self.options.daybook, "--url", server.url, "--json", "import", file)

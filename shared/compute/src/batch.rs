@@ -2,15 +2,20 @@
 
 mod builder;
 mod column;
+mod excerpt;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
-use arrow_array::{Array, UInt32Array};
+use arrow_array::{Array, UInt32Array, cast::AsArray};
 use daybook_model::{Calendar, Window, event, instant};
 use jiff::civil::Date;
 
 pub use builder::ColumnBuilder;
 pub use column::{Column, Scratch};
+pub use excerpt::Excerpt;
 
 /// Events as named columns of one length. A column that is missing is empty in every row.
 /// Columns are held and found under their [field names](event::field_name).
@@ -95,54 +100,46 @@ impl Batch {
         Self { rows: rows.len(), columns: columns.collect() }
     }
 
-    /// The rows of all the batches, in order, with each column in its most compact form.
-    pub fn concat(batches: &[Self]) -> Self {
-        let mut all = Self::new(batches.iter().map(Self::rows).sum());
-        let names: BTreeSet<&String> = batches.iter().flat_map(|batch| batch.columns.keys()).collect();
-        let mut scratch = Scratch::default();
-        for name in names {
-            if name == event::TIME {
-                all.set(name, Column::integers(batches.iter().flat_map(Self::times).copied().collect()));
-                continue;
-            }
-            let mut builder = ColumnBuilder::with_capacity(all.rows);
-            for batch in batches {
-                let column = batch.column(name);
-                (0..batch.rows)
-                    .for_each(|row| builder.push(column.map_or("", |column| column.text(row, &mut scratch))));
-            }
-            all.set(name, builder.finish());
-        }
-        all
-    }
-
     /// The rows of each business day.
     pub fn by_day(self, calendar: &Calendar) -> Vec<(Date, Self)> {
-        let mut days = BTreeMap::<i64, (i64, Date, Vec<u32>)>::new();
-        let mut times = (0..).zip(self.times()).peekable();
-        while let Some(&(_, &time)) = times.peek() {
-            let known = days.range(..=time).next_back().filter(|(_, (end, ..))| time < *end);
-            let start = known.map(|(start, _)| *start).unwrap_or_else(|| {
-                let date = calendar.day_of(instant(time));
-                let window = calendar.day_window(date).microseconds();
-                days.insert(window.start.min(time), (window.end.max(time + 1), date, Vec::new()));
-                window.start.min(time)
-            });
-            let (end, _, rows) = days.get_mut(&start).expect("the day was just found");
-            while let Some((row, _)) = times.next_if(|(_, time)| (start..*end).contains(time)) {
-                rows.push(row);
-            }
-        }
-        match days.first_key_value() {
-            Some((_, (_, date, _))) if days.len() == 1 => vec![(*date, self)],
-            _ => days.into_values().map(|(_, date, rows)| (date, self.take(rows))).collect(),
+        match self.rows_by_day(0..self.rows as u32, calendar) {
+            days if days.len() == 1 => vec![(days[0].0, self)],
+            days => days.into_iter().map(|(date, rows)| (date, self.take(rows))).collect(),
         }
     }
 
-    /// About how much memory the rows take. Dictionaries, which batches share, are left out.
+    /// Which of these rows each business day has.
+    pub fn rows_by_day(
+        &self,
+        rows: impl IntoIterator<Item = u32>,
+        calendar: &Calendar,
+    ) -> Vec<(Date, Vec<u32>)> {
+        let (times, mut days) = (self.times(), Vec::<(Range<i64>, Date, Vec<u32>)>::new());
+        let mut rows = rows.into_iter().peekable();
+        while let Some(row) = rows.next() {
+            let time = times[row as usize];
+            let place = days.partition_point(|(window, ..)| window.end <= time);
+            if days.get(place).is_none_or(|(window, ..)| time < window.start) {
+                let date = calendar.day_of(instant(time));
+                let window = calendar.day_window(date).microseconds();
+                days.insert(place, (window.start.min(time)..window.end.max(time + 1), date, Vec::new()));
+            }
+            let (window, _, of_day) = &mut days[place];
+            of_day.push(row);
+            of_day.extend(std::iter::from_fn(|| rows.next_if(|row| window.contains(&times[*row as usize]))));
+        }
+        days.into_iter().map(|(_, date, rows)| (date, rows)).collect()
+    }
+
+    /// About how much memory the rows take. Of a dictionary, which batches share, it counts no more
+    /// entries than there are rows.
     pub fn memory_bytes(&self) -> usize {
         let column_bytes = |column: &Column| match column {
-            Column::Coded(coded) => coded.keys().get_array_memory_size(),
+            Column::Coded(coded) => {
+                let entries = coded.values().as_string::<i32>();
+                let share = entries.value_data().len() * self.rows / entries.len().max(self.rows).max(1);
+                coded.keys().get_array_memory_size() + share
+            }
             _ => column.as_array().get_array_memory_size(),
         };
         self.columns

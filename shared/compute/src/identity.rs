@@ -44,7 +44,11 @@ fn without_trailing_zeros(text: &str) -> &str {
 /// The id of a file's row that has none, from its [content digest](content_digests). The ledger
 /// then tells equal rows of one file apart by [numbering](numbered_id) them.
 pub fn derived_id(content: u128) -> String {
-    format!("{DERIVED_PREFIX}{content:032x}")
+    let mut id = Vec::with_capacity(DERIVED_STEM_LENGTH);
+    id.extend(DERIVED_PREFIX.as_bytes());
+    id.resize(DERIVED_STEM_LENGTH, 0);
+    hex::encode_to_slice(content.to_be_bytes(), &mut id[DERIVED_PREFIX.len()..]).expect("the digits fit");
+    String::from_utf8(id).expect("digits are ASCII")
 }
 
 /// The id of the row that follows `ordinal` equal ones.
@@ -56,9 +60,15 @@ pub fn numbered_id(stem: &str, ordinal: u32) -> String {
 }
 
 /// The stem and ordinal of a derived id.
+#[inline]
 pub fn split_derived_id(id: &str) -> Option<(&str, u32)> {
     let (stem, suffix) = id.split_at_checked(DERIVED_STEM_LENGTH)?;
-    if !stem.strip_prefix(DERIVED_PREFIX)?.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    // Letters and digits come at random, so looking at them all beats branching on each.
+    if !stem
+        .strip_prefix(DERIVED_PREFIX)?
+        .bytes()
+        .fold(true, |is_hex, byte| is_hex & byte.is_ascii_hexdigit())
+    {
         return None;
     }
     match suffix.as_bytes() {

@@ -23,6 +23,7 @@ mod tally;
 use std::sync::Arc;
 
 pub use merge::Merge;
+pub(crate) use numbering::Numbering;
 pub use partial::{Partial, Summary};
 pub use question::Question;
 pub use rollup::Rollup;

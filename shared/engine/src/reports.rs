@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use daybook_compute::artifact::{Completeness, Document};
 use daybook_model::{Period, check_plain_name};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -42,7 +43,7 @@ pub struct Edition<'a> {
     pub revision: Option<u32>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct OfficialReport {
     #[serde(flatten)]
     pub document: Document,
@@ -52,6 +53,26 @@ pub struct OfficialReport {
     pub stale: bool,
     /// What a reader should know besides: that no data came, or that a revision is being made.
     pub note: Option<String>,
+}
+
+/// To read a flattened field, serde would first copy every cell into a tree.
+impl<'de> Deserialize<'de> for OfficialReport {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Rest {
+            row_count: usize,
+            stale: bool,
+            note: Option<String>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Rest { row_count, stale, note } = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        Ok(Self {
+            document: serde_json::from_str(json.get()).map_err(de::Error::custom)?,
+            row_count,
+            stale,
+            note,
+        })
+    }
 }
 
 /// A run that has published.

@@ -290,12 +290,21 @@ impl FromStr for Decimal {
 
 impl fmt::Display for Decimal {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let scale = usize::from(self.scale);
-        let mut digits = format!("{:01$}", self.units.unsigned_abs(), scale + 1);
-        if scale > 0 {
-            digits.insert(digits.len() - scale, '.');
+        // Room for any scale, a point and a zero before it.
+        let mut text = [b'.'; u8::MAX as usize + 2];
+        let (mut start, mut rest, mut digits) = (text.len(), self.units.unsigned_abs(), 0);
+        while rest > 0 || digits <= usize::from(self.scale) {
+            start -= 1 + usize::from(digits > 0 && digits == usize::from(self.scale));
+            // Dividing 64 bits is several times quicker.
+            let tens = u64::try_from(rest).map_or_else(|_| rest / 10, |narrow| (narrow / 10).into());
+            text[start] = b'0' + (rest - tens * 10) as u8;
+            (rest, digits) = (tens, digits + 1);
         }
-        formatter.pad_integral(!self.is_negative(), "", &digits)
+        formatter.pad_integral(
+            !self.is_negative(),
+            "",
+            str::from_utf8(&text[start..]).map_err(|_| fmt::Error)?,
+        )
     }
 }
 

@@ -34,9 +34,9 @@ pub fn events(body: &[u8], recipient: &Recipient, now: Timestamp) -> Result<Batc
         return Err(findings.problems.refuse(NAME));
     }
     (rows.place, rows.lines) = (Place::Event, (1..=rows.len() as i64).collect());
-    let mut batches = interpret::events(rows, Origin::Request, &plan, &mut findings);
+    let events = interpret::events(rows, Origin::Request, &plan, &mut findings);
     if !findings.problems.is_empty() {
         return Err(findings.problems.refuse(NAME));
     }
-    Ok(batches.pop().map(|(_, batch)| batch).unwrap_or_default())
+    Ok(events.batch)
 }

@@ -8,10 +8,11 @@ mod instants;
 mod times;
 mod typed;
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use daybook_compute::batch::Batch;
 use daybook_model::{event, nearest, quoted};
+use foldhash::HashMap;
 
 use crate::{
     columns,
@@ -52,13 +53,48 @@ impl Prior {
     }
 }
 
-/// The events of each recipient that has some, or none at all if there is a problem.
-pub(crate) fn events(
-    mut rows: Rows,
-    origin: Origin,
-    plan: &Plan,
-    findings: &mut Findings,
-) -> Vec<(usize, Batch)> {
+/// The events of a block. As an iterator it gives a batch for each recipient.
+#[derive(Default)]
+pub struct Events {
+    pub batch: Batch,
+    /// The rows of each recipient that has some.
+    pub recipients: Vec<(usize, Vec<u32>)>,
+}
+
+impl Events {
+    /// Without `recipients`, every row is the first one's.
+    fn new(batch: Batch, recipients: Option<Vec<u32>>) -> Self {
+        let recipients = recipients.unwrap_or_default();
+        let first = recipients.first().copied().unwrap_or(0);
+        if recipients.iter().all(|recipient| *recipient == first) {
+            return Self { recipients: vec![(first as usize, (0..batch.rows() as u32).collect())], batch };
+        }
+        let mut rows_of: HashMap<usize, Vec<u32>> = HashMap::default();
+        for (recipient, row) in recipients.into_iter().zip(0..) {
+            rows_of.entry(recipient as usize).or_default().push(row);
+        }
+        let mut recipients: Vec<_> = rows_of.into_iter().collect();
+        recipients.sort_unstable();
+        Self { batch, recipients }
+    }
+}
+
+impl IntoIterator for Events {
+    type Item = (usize, Batch);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        let Self { batch, recipients } = self;
+        match recipients[..] {
+            [(only, _)] => vec![(only, batch)],
+            _ => recipients.into_iter().map(|(recipient, rows)| (recipient, batch.take(rows))).collect(),
+        }
+        .into_iter()
+    }
+}
+
+/// There are none at all if there is a problem.
+pub(crate) fn events(mut rows: Rows, origin: Origin, plan: &Plan, findings: &mut Findings) -> Events {
     let mut moments = times::read(&rows, origin, plan, findings);
     if let Some(keep) = asides::sort_out(&rows, &moments, plan, findings) {
         rows.retain(&keep);
@@ -71,7 +107,7 @@ pub(crate) fn events(
         columns::retain(&mut moments.rows, &keep);
     }
     if rows.len() == 0 {
-        return Vec::new();
+        return Events::default();
     }
     let recipients = recipients(&rows, plan, &mut findings.problems);
     let mut batch = fields::assemble(&rows, origin, plan, findings);
@@ -82,10 +118,10 @@ pub(crate) fn events(
     let catalogues: Option<Vec<u32>> = recipients.as_ref().map(|recipients| {
         recipients.iter().map(|recipient| plan.first_with_same_catalogue[*recipient as usize]).collect()
     });
-    for (recipient, batch) in split(&batch, catalogues) {
+    for (recipient, batch) in Events::new(batch.clone(), catalogues) {
         checks::check(&batch, recipient as u32, rows.place, origin, plan, findings);
     }
-    if findings.problems.is_empty() { split(&batch, recipients) } else { Vec::new() }
+    if findings.problems.is_empty() { Events::new(batch, recipients) } else { Events::default() }
 }
 
 /// Which rows pass the mapping's `where`, unless all do.
@@ -123,18 +159,4 @@ fn drop_empty_columns(batch: &mut Batch) {
     for name in empty.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
         batch.remove(&name);
     }
-}
-
-fn split(batch: &Batch, recipients: Option<Vec<u32>>) -> Vec<(usize, Batch)> {
-    let recipients = recipients.unwrap_or_default();
-    let first = recipients.first().copied().unwrap_or(0);
-    if recipients.iter().all(|recipient| *recipient == first) {
-        return vec![(first as usize, batch.clone())];
-    }
-    let mut rows_of: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-    recipients
-        .into_iter()
-        .zip(0..)
-        .for_each(|(recipient, row)| rows_of.entry(recipient).or_default().push(row));
-    rows_of.into_iter().map(|(recipient, rows)| (recipient as usize, batch.take(rows))).collect()
 }

@@ -26,6 +26,7 @@ mod values;
 pub use body::events;
 pub use draft::{Draft, draft};
 pub use findings::{Findings, SkippedLine};
+pub use interpret::Events;
 pub use plan::{Recipient, Request};
 pub use problems::{Place, Problem, Refusal};
 pub use reader::{Block, Checkpoint, Ending, Reader, read_all};

@@ -10,7 +10,7 @@ use crate::{
     evidence::Evidence,
     findings::Findings,
     formats::{self, Chunk, Format, Position},
-    interpret::{self, Origin, Prior},
+    interpret::{self, Events, Origin, Prior},
     limits::FIELDS_MAX,
     plan::{Plan, Request},
     problems::{Problem, Problems, Refusal},
@@ -65,8 +65,8 @@ pub struct Block {
 }
 
 impl Block {
-    /// The events of each recipient that has some. There are none if the block has a problem.
-    pub fn parse(self) -> (Vec<(usize, Batch)>, Findings) {
+    /// There are no events if the block has a problem.
+    pub fn parse(self) -> (Events, Findings) {
         let mut findings = Findings::default();
         let rows = (self.chunk)(&self.plan, &mut findings.problems);
         (interpret::events(rows, Origin::File(&self.prior), &self.plan, &mut findings), findings)

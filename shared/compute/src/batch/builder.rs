@@ -1,8 +1,9 @@
-use std::{hash::BuildHasher, sync::Arc};
+use std::{hash::BuildHasher, ops::Range, sync::Arc};
 
 use arrow_array::{
-    DictionaryArray, Int32Array, Int64Array,
+    Array, DictionaryArray, Int32Array, Int64Array, StringArray,
     builder::{ArrayBuilder, StringBuilder},
+    cast::AsArray,
 };
 use arrow_buffer::NullBufferBuilder;
 use hashbrown::HashTable;
@@ -11,6 +12,8 @@ use super::Column;
 
 /// Past this many different values a dictionary stops fitting the processor's cache.
 const DICTIONARY_ENTRIES_MAX: usize = 8192;
+/// A dictionary lives for one block, so growing it in few steps counts for more than its room.
+const DICTIONARY_GROWTH: usize = 7;
 const NUMBER_DIGITS_MAX: usize = 18;
 
 /// Builds a column from text, in the most compact form that gives the same text back.
@@ -91,6 +94,35 @@ impl ColumnBuilder {
         }
     }
 
+    /// Adds some rows of another column.
+    pub(super) fn append(&mut self, column: &Column, rows: Range<usize>) {
+        match (column, &mut self.form) {
+            (Column::Text(texts), _) => {
+                self.extend(rows.map(|row| if texts.is_valid(row) { texts.value(row) } else { "" }))
+            }
+            (Column::Coded(coded), _) => {
+                let (codes, entries): (_, &StringArray) = (coded.keys(), coded.values().as_string());
+                let text =
+                    |row| if codes.is_valid(row) { entries.value(codes.value(row) as usize) } else { "" };
+                self.extend(rows.map(text));
+            }
+            (Column::Number { units, scale }, Form::Number { units: own_units, scale: own_scale })
+                if units.null_count() < units.len() && own_scale.is_none_or(|own| own == *scale) =>
+            {
+                *own_scale = Some(*scale);
+                own_units.extend(&units.values()[rows.clone()]);
+                match units.nulls() {
+                    None => self.present.append_n_non_nulls(rows.len()),
+                    Some(nulls) => self.present.append_buffer(&nulls.slice(rows.start, rows.len())),
+                }
+            }
+            (Column::Number { .. }, _) => {
+                let mut scratch = super::Scratch::default();
+                rows.for_each(|row| self.push(column.text(row, &mut scratch)));
+            }
+        }
+    }
+
     fn push_empty(&mut self) {
         match &mut self.form {
             Form::Number { units, .. } => units.push(0),
@@ -110,10 +142,7 @@ impl ColumnBuilder {
             _ => Self::for_unique_values(self.capacity),
         };
         let so_far = std::mem::replace(self, wider).finish();
-        let mut scratch = super::Scratch::default();
-        for row in 0..so_far.len() {
-            self.push(so_far.text(row, &mut scratch));
-        }
+        self.append(&so_far, 0..so_far.len());
         self.push(text);
     }
 
@@ -207,6 +236,9 @@ impl Dictionary {
         self.texts.append_value(text);
         let rehash =
             |(outline, code): &(Outline, i32)| hash(&self.hasher, *outline, entry(&self.texts, *code));
+        if code == self.entries.capacity() {
+            self.entries.reserve((DICTIONARY_GROWTH * code).min(DICTIONARY_ENTRIES_MAX - code), rehash);
+        }
         self.entries.insert_unique(
             hash(&self.hasher, outline, text.as_bytes()),
             (outline, code as i32),

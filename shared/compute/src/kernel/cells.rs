@@ -11,7 +11,7 @@ const ROWS_PER_CELL_MIN: usize = 4;
 
 pub(super) struct Cells {
     /// Each row's place among all the cells that there could be.
-    pub place_of_row: Vec<u32>,
+    pub place_of_row: Vec<u16>,
     pub places: usize,
     /// For each cell that has rows: its place, how many it has, and one of them.
     pub occupied: Vec<Cell>,
@@ -28,41 +28,44 @@ impl Cells {
         let columns: Vec<&Column> = fields.iter().filter_map(|field| batch.column(field)).collect();
         let spans: Vec<(i64, usize)> = columns.iter().map(|column| span(column)).collect::<Option<_>>()?;
         let places = spans.iter().try_fold(1usize, |places, (_, size)| places.checked_mul(*size));
-        let places = places.filter(|&places| places <= batch.rows() / ROWS_PER_CELL_MIN)?;
+        let places =
+            places.filter(|&places| places <= (batch.rows() / ROWS_PER_CELL_MIN).min(u16::MAX.into()))?;
 
-        let (mut place_of_row, mut stride) = (vec![0u32; batch.rows()], 1);
+        let (mut place_of_row, mut stride) = (vec![0; batch.rows()], 1);
         for (column, (least, size)) in columns.into_iter().zip(spans).filter(|(_, (_, size))| *size > 1) {
             match column {
                 Column::Coded(coded) if column.has_gaps() => {
-                    let codes = Column::look_up(coded, &Vec::from_iter(1..size as u32), 0);
+                    let codes = Column::look_up(coded, &Vec::from_iter(1..size as u16), 0);
                     add_digits(&mut place_of_row, codes.into_iter(), stride);
                 }
                 Column::Coded(coded) => {
                     add_digits(
                         &mut place_of_row,
-                        coded.keys().values().iter().map(|&code| code as u32),
+                        coded.keys().values().iter().map(|&code| code as u16),
                         stride,
                     );
                 }
                 Column::Number { units, .. } => {
                     add_digits(
                         &mut place_of_row,
-                        units.values().iter().map(|units| (units - least) as u32),
+                        units.values().iter().map(|units| (units - least) as u16),
                         stride,
                     );
                 }
                 Column::Text(_) => unreachable!("text has no span"),
             }
-            stride *= size as u32;
+            stride *= size as u16;
         }
 
-        let mut seen = vec![(0u32, 0u32); places];
-        for (&place, row) in place_of_row.iter().zip(0..) {
-            let (rows, example) = &mut seen[place as usize];
-            (*rows, *example) = (*rows + 1, row);
+        // A cell's count of rows lies above its last row, so that one write serves both.
+        let mut seen = vec![0u64; places];
+        for (&place, row) in place_of_row.iter().zip(0u64..) {
+            let seen = &mut seen[usize::from(place)];
+            *seen = (*seen | u64::from(u32::MAX)) + 1 + row;
         }
-        let cells =
-            seen.into_iter().enumerate().map(|(place, (rows, example))| Cell { place, rows, example });
+        let cell =
+            |(place, seen): (usize, u64)| Cell { place, rows: (seen >> 32) as u32, example: seen as u32 };
+        let cells = seen.into_iter().enumerate().map(cell);
         Some(Self { place_of_row, places, occupied: cells.filter(|cell| cell.rows > 0).collect() })
     }
 
@@ -101,6 +104,6 @@ fn span(column: &Column) -> Option<(i64, usize)> {
     }
 }
 
-fn add_digits(places: &mut [u32], digits: impl Iterator<Item = u32>, stride: u32) {
+fn add_digits(places: &mut [u16], digits: impl Iterator<Item = u16>, stride: u16) {
     places.iter_mut().zip(digits).for_each(|(place, digit)| *place += digit * stride);
 }

@@ -50,16 +50,19 @@ struct Blocks<Key: Copy> {
 impl<Key: Copy + Into<u128>> Blocks<Key> {
     #[inline(always)]
     fn push(&mut self, key: Key, group: u32) {
-        self.open.push(Sighting { key, group });
-        if self.open.len() == BLOCK_SIGHTINGS {
-            self.close_block();
+        if self.open.len() == self.open.capacity() {
+            self.make_room();
         }
+        self.open.push(Sighting { key, group });
     }
 
     #[cold]
-    fn close_block(&mut self) {
-        self.full.push(self.open.clone());
-        self.open.clear();
+    fn make_room(&mut self) {
+        if !self.open.is_empty() {
+            self.full.push(self.open.clone());
+            self.open.clear();
+        }
+        self.open.reserve_exact(BLOCK_SIGHTINGS);
     }
 
     fn len(&self) -> usize {

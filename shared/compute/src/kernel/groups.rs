@@ -6,6 +6,7 @@ use super::{
     Question,
     dimension::{Codes, Dimension},
     numbering::Numbering,
+    prefetch,
 };
 use crate::texts::Texts;
 
@@ -14,20 +15,26 @@ pub(super) const LAG: usize = 0;
 /// How many keys are copied out at a time to be changed.
 const CHUNK_KEYS: usize = 4096;
 
-/// Lists of codes of one length, numbered as they were first seen.
+const UNSEEN: u32 = u32::MAX;
+
+/// Lists of codes of one length, each with a number. The same keys in the same order get the same.
 pub(super) struct Keys {
     width: usize,
     codes: Vec<u32>,
-    numbering: Numbering,
+    /// The numbers of the keys that have a [short cut](Self::short_cut).
+    by_code: Vec<u32>,
+    others: Numbering,
+    numbers_of_others: Vec<u32>,
 }
 
 impl Keys {
     pub fn new(width: usize) -> Self {
-        Self { width, codes: Vec::new(), numbering: Numbering::default() }
+        let (codes, by_code, others, numbers_of_others) = Default::default();
+        Self { width, codes, by_code, others, numbers_of_others }
     }
 
     pub fn len(&self) -> usize {
-        self.numbering.keys().len()
+        self.codes.len() / self.width
     }
 
     pub fn get(&self, number: u32) -> &[u32] {
@@ -43,15 +50,57 @@ impl Keys {
         &self.codes
     }
 
+    /// With one dimension, most keys have the window and currency of the first, and then the
+    /// dimension's code tells them apart without another hash table.
+    #[inline]
+    fn short_cut(&self, key: &[u32]) -> Option<usize> {
+        let &[lag, code, currency] = key else { return None };
+        let is_usual =
+            self.codes.first_chunk().is_none_or(|&[first, _, last]| (first, last) == (lag, currency));
+        is_usual.then_some(code as usize)
+    }
+
     pub fn find(&self, key: &[u32]) -> Option<u32> {
-        self.numbering.find(packed(key))
+        match self.short_cut(key) {
+            Some(code) => self.by_code.get(code).copied().filter(|number| *number != UNSEEN),
+            None => Some(self.numbers_of_others[self.others.find(packed(key))? as usize]),
+        }
     }
 
     /// Takes the codes of one key after another.
     pub fn number(&mut self, codes: &[u32]) -> Vec<u32> {
-        let keys: Vec<u128> = codes.chunks_exact(self.width).map(packed).collect();
-        self.numbering
-            .number_new(&keys, |place| self.codes.extend(&codes[place * self.width..][..self.width]))
+        let (width, keys) = (self.width, codes.chunks_exact(self.width));
+        prefetch(
+            keys.clone()
+                .filter_map(|key| self.by_code.get(self.short_cut(key)?))
+                .map(|&number| number.into()),
+        );
+        let (mut numbers, mut count) = (vec![UNSEEN; keys.len()], self.len() as u32);
+        let mut add = |known: &mut Vec<u32>, key: &[u32]| {
+            known.extend(key);
+            count += 1;
+            count - 1
+        };
+        let (mut places, mut others) = (Vec::new(), Vec::new());
+        for (place, key) in keys.enumerate() {
+            let Some(code) = self.short_cut(key) else {
+                places.push(place);
+                others.push(packed(key));
+                continue;
+            };
+            self.by_code.resize(self.by_code.len().max(code + 1), UNSEEN);
+            if self.by_code[code] == UNSEEN {
+                self.by_code[code] = add(&mut self.codes, key);
+            }
+            numbers[place] = self.by_code[code];
+        }
+        let others = self.others.number_new(&others, |new| {
+            self.numbers_of_others.push(add(&mut self.codes, &codes[places[new] * width..][..width]))
+        });
+        for (place, other) in places.into_iter().zip(others) {
+            numbers[place] = self.numbers_of_others[other as usize];
+        }
+        numbers
     }
 
     /// Numbers each key in `codes` as `change` leaves it.

@@ -17,7 +17,7 @@ const CHUNK_KEYS: usize = 512;
 /// random hasher. Unlike a general table it takes many keys at once and does not branch on whether
 /// one is new, which lets the processor work on several at a time.
 #[derive(Default)]
-pub(super) struct Numbering {
+pub(crate) struct Numbering {
     keys: Vec<u128>,
     /// A key's number plus one, at its hash or in the next free slot. The length is a power of two.
     slots: Vec<u32>,

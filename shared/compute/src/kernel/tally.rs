@@ -309,7 +309,8 @@ impl Gathered {
                 return Some(Self { sums, scale });
             }
         }
-        Some(Self::new(&units, scale, &Rows::All, &cells.place_of_row, cells.places))
+        let place_of_row: Vec<u32> = cells.place_of_row.iter().map(|&place| place.into()).collect();
+        Some(Self::new(&units, scale, &Rows::All, &place_of_row, cells.places))
     }
 
     pub fn add_to(&self, sum: &mut Sum, place: usize) -> Result<(), Overflow> {

@@ -183,7 +183,7 @@ pub fn claims(
 ) -> Vec<Claim> {
     let families = family_hashes(batch);
     let rows: Vec<u32> = (0..batch.rows() as u32).filter(|&row| wanted(families[row as usize])).collect();
-    let batch = &batch.take(rows.iter().copied());
+    let batch = &if rows.len() == batch.rows() { batch.clone() } else { batch.take(rows.iter().copied()) };
 
     let is_content = |name: &str| {
         ![event::TYPE, event::ID, event::TIME, event::FEED].contains(&name)

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use daybook_model::{Window, event};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::{Fate, Mark, Place, Stamp};
 use crate::{
     batch::{Batch, Column, ColumnBuilder, Scratch},
     identity::{numbered_id, split_derived_id},
+    kernel::Numbering,
     segment::{Damaged, SegmentData},
 };
 
@@ -53,7 +55,8 @@ impl Fates {
         let mut changed_times = Vec::new();
         let mut first = 0;
         for batch in data.batches()? {
-            let batch = self.renumbered(batch?, first);
+            let mut batch = batch?;
+            renumber(&mut batch, first, &self.ordinals);
             let fates = &self.rows[first as usize..][..batch.rows()];
             first += batch.rows() as u32;
             let rows = |wanted: &[Option<Fate>]| {
@@ -68,13 +71,6 @@ impl Fates {
         }
         rewritten.changed = busy_spans(changed_times);
         Ok(rewritten)
-    }
-
-    fn renumbered(&self, mut batch: Batch, first: u32) -> Batch {
-        if self.ordinals.range(first..first + batch.rows() as u32).next().is_some() {
-            renumber(&mut batch, |row, _| self.ordinals.get(&(first + row)).copied());
-        }
-        batch
     }
 }
 
@@ -91,30 +87,45 @@ fn removal_marks(rows: &Batch, stamp: Stamp) -> Batch {
 
 /// Numbers the derived ids of equal rows, in order. Says whether there are any derived ids.
 pub fn number_equal_rows(batches: &mut [Batch]) -> bool {
-    let mut seen = foldhash::HashMap::<u128, u32>::default();
-    let is_derived = |id: &str| split_derived_id(id).is_some();
-    for batch in batches.iter_mut().filter(|batch| batch.map(event::ID, is_derived).contains(&true)) {
-        let hashes = |name| batch.map(name, |text| xxhash_rust::xxh3::xxh3_64(text.as_bytes()));
-        let (feeds, types) = (hashes(event::FEED), hashes(event::TYPE));
-        renumber(batch, |row, stem| {
-            let seed = feeds[row as usize].rotate_left(1) ^ types[row as usize];
-            let count = seen.entry(xxhash_rust::xxh3::xxh3_128_with_seed(stem.as_bytes(), seed)).or_default();
-            Some(std::mem::replace(count, *count + 1))
-        });
+    let (mut numbering, mut counts) = (Numbering::default(), Vec::new());
+    for batch in batches {
+        let Some(ids) = batch.column(event::ID) else { continue };
+        let mut scratch = Scratch::default();
+        if !(0..ids.len()).any(|row| split_derived_id(ids.text(row, &mut scratch)).is_some()) {
+            continue;
+        }
+        let hashes = |name| batch.map(name, |text| xxh3_64(text.as_bytes()));
+        let (mut derived, mut keys) = (Vec::new(), Vec::new());
+        for (row, (feed, kind)) in hashes(event::FEED).into_iter().zip(hashes(event::TYPE)).enumerate() {
+            if let Some((stem, ordinal)) = split_derived_id(ids.text(row, &mut scratch)) {
+                derived.push((row as u32, ordinal));
+                keys.push(xxh3_128_with_seed(stem.as_bytes(), feed.rotate_left(1) ^ kind));
+            }
+        }
+        let mut ordinals = BTreeMap::new();
+        for ((row, was), number) in derived.into_iter().zip(numbering.number_new(&keys, |_| counts.push(0))) {
+            let count = &mut counts[number as usize];
+            if *count != was {
+                ordinals.insert(row, *count);
+            }
+            *count += 1;
+        }
+        renumber(batch, 0, &ordinals);
     }
-    !seen.is_empty()
+    !counts.is_empty()
 }
 
-/// Gives each derived id the ordinal, if any, that `ordinal` has for its row and stem.
-fn renumber(batch: &mut Batch, mut ordinal: impl FnMut(u32, &str) -> Option<u32>) {
+/// Gives derived ids the ordinals that their rows have, counted from `first`.
+fn renumber(batch: &mut Batch, first: u32, ordinals: &BTreeMap<u32, u32>) {
+    if ordinals.range(first..first + batch.rows() as u32).next().is_none() {
+        return;
+    }
     let Some(ids) = batch.column(event::ID) else { return };
     let (mut numbered, mut scratch) = (ColumnBuilder::for_unique_values(batch.rows()), Scratch::default());
     for row in 0..batch.rows() {
         let id = ids.text(row, &mut scratch);
-        match split_derived_id(id)
-            .and_then(|(stem, was)| Some((stem, ordinal(row as u32, stem).filter(|&now| now != was)?)))
-        {
-            Some((stem, ordinal)) => numbered.push(&numbered_id(stem, ordinal)),
+        match ordinals.get(&(first + row as u32)).zip(split_derived_id(id)) {
+            Some((ordinal, (stem, _))) => numbered.push(&numbered_id(stem, *ordinal)),
             None => numbered.push(id),
         }
     }
@@ -124,9 +135,13 @@ fn renumber(batch: &mut Batch, mut ordinal: impl FnMut(u32, &str) -> Option<u32>
 /// Windows that hold all of the times, and no quarter of an hour without one.
 pub fn busy_spans(times: impl IntoIterator<Item = i64>) -> Vec<Window> {
     let mut slots = foldhash::HashMap::<i64, (i64, i64)>::default();
-    for time in times {
-        let (first, last) = slots.entry(time.div_euclid(SLOT_MICROSECONDS)).or_insert((time, time));
-        (*first, *last) = (time.min(*first), time.max(*last));
+    let mut times = times.into_iter().peekable();
+    while let Some(&time) = times.peek() {
+        let slot = time.div_euclid(SLOT_MICROSECONDS);
+        let (first, last) = slots.entry(slot).or_insert((time, time));
+        while let Some(time) = times.next_if(|time| time.div_euclid(SLOT_MICROSECONDS) == slot) {
+            (*first, *last) = (time.min(*first), time.max(*last));
+        }
     }
     let mut slots: Vec<_> = slots.into_iter().collect();
     slots.sort_unstable();

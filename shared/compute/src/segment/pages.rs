@@ -1,10 +1,10 @@
 //! One field of a segment as Parquet pages.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, hash::BuildHasher, ops::Range};
 
 use arrow_array::{Array, StringArray, builder::StringBuilder, cast::AsArray};
 use arrow_buffer::NullBuffer;
-use foldhash::HashMap;
+use hashbrown::HashTable;
 use parquet::{basic::Encoding, column::page::Page, errors::ParquetError};
 
 use super::{
@@ -192,26 +192,33 @@ fn as_texts(column: &Column) -> StringArray {
 /// The different values of a field, coded in the order in which they were first seen.
 #[derive(Default)]
 struct Dictionary {
-    codes: HashMap<Box<str>, u32>,
+    /// Each with its text's place in the page.
+    codes: HashTable<(u32, Range<usize>)>,
+    hasher: foldhash::fast::RandomState,
     page: Vec<u8>,
 }
 
 impl Dictionary {
     /// The code of each of the entries that is used.
     fn add(&mut self, entries: &StringArray, is_used: impl Fn(usize) -> bool) -> Vec<u32> {
+        if self.codes.is_empty() {
+            self.codes = HashTable::with_capacity((0..entries.len()).filter(|entry| is_used(*entry)).count());
+        }
         (0..entries.len())
-            .map(|entry| if is_used(entry) { self.code(entries.value(entry)) } else { 0 })
+            .map(|entry| if is_used(entry) { self.code(entries.value(entry).as_bytes()) } else { 0 })
             .collect()
     }
 
-    fn code(&mut self, text: &str) -> u32 {
-        self.codes.get(text).copied().unwrap_or_else(|| {
-            let code = self.codes.len() as u32;
-            self.codes.insert(text.into(), code);
-            self.page.extend((text.len() as u32).to_le_bytes());
-            self.page.extend(text.as_bytes());
-            code
-        })
+    fn code(&mut self, text: &[u8]) -> u32 {
+        let Self { codes, hasher, page } = self;
+        let hash = hasher.hash_one(text);
+        if let Some((code, _)) = codes.find(hash, |(_, place)| page[place.clone()] == *text) {
+            return *code;
+        }
+        page.extend((text.len() as u32).to_le_bytes());
+        page.extend(text);
+        let new = (codes.len() as u32, page.len() - text.len()..page.len());
+        codes.insert_unique(hash, new, |(_, place)| hasher.hash_one(&page[place.clone()])).get().0
     }
 
     fn into_page(self) -> Page {

@@ -3,11 +3,11 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use daybook_compute::{
-    batch::{Batch, Column},
+    batch::{Column, Excerpt},
     posting::Stamp,
 };
 use daybook_model::event;
-use daybook_readers::{Block, Ending, Findings, Reader, Request, Source};
+use daybook_readers::{Block, Ending, Events, Findings, Reader, Request, Source};
 use jiff::{Timestamp, civil::Date};
 
 use super::{Job, ReadFile};
@@ -65,10 +65,10 @@ impl Engine {
                 continue;
             }
             let Some(parsed) = parsing.pop_front() else { break };
-            let (batches, findings) = parsed.await;
+            let (parts, findings) = parsed.await;
             reader.absorb(findings);
-            for (tenant, date, batch) in if reader.is_spoiled() { Vec::new() } else { batches } {
-                stager.add(tenant, date, batch).await?;
+            for ((tenant, date), rows) in if reader.is_spoiled() { Vec::new() } else { parts } {
+                stager.add(tenant, date, rows).await?;
             }
             progress(reader.bytes_done());
         }
@@ -81,13 +81,14 @@ impl Engine {
     }
 }
 
-fn parse(block: Block, request: &Request, stamp: Stamp) -> (Vec<(usize, Date, Batch)>, Findings) {
-    let (batches, findings) = block.parse();
-    let (stamp, mut days) = (stamp.to_string(), Vec::new());
-    for (tenant, mut batch) in batches {
-        batch.set(event::STAMP, Column::constant(&stamp, batch.rows()));
-        let calendar = &request.recipients[tenant].1.calendar;
-        days.extend(batch.by_day(calendar).into_iter().map(|(date, batch)| (tenant, date, batch)));
+/// The rows of each tenant and day.
+fn parse(block: Block, request: &Request, stamp: Stamp) -> (Vec<((usize, Date), Excerpt)>, Findings) {
+    let (Events { mut batch, recipients }, findings) = block.parse();
+    batch.set(event::STAMP, Column::constant(&stamp.to_string(), batch.rows()));
+    let mut parts = Vec::new();
+    for (tenant, rows) in recipients {
+        let days = batch.rows_by_day(rows, &request.recipients[tenant].1.calendar);
+        parts.extend(days.into_iter().map(|(date, rows)| ((tenant, date), rows)));
     }
-    (days, findings)
+    (batch.divide(parts), findings)
 }

@@ -242,7 +242,7 @@ pub(super) async fn add_by_day(
 ) -> Result<()> {
     for batch in batches {
         for (date, batch) in batch.by_day(calendar) {
-            stager.add(0, date, batch).await?;
+            stager.add(0, date, batch.into()).await?;
         }
     }
     Ok(())

@@ -247,7 +247,8 @@ impl Engine {
                 let data = self.fetch_segment(segment, &Columns::All).await?;
                 let gathered = self.host.compute(move || {
                     let wanted = |family| suspects.as_ref().is_none_or(|suspects| suspects.includes(family));
-                    let (mut found, mut first) = (Vec::new(), Position { segment: number, row: 0 });
+                    let mut found = Vec::with_capacity(data.segment().rows as usize);
+                    let mut first = Position { segment: number, row: 0 };
                     for batch in data.batches()? {
                         let batch = batch?;
                         found.extend(claims(&batch, first, place, scope.as_ref(), wanted));

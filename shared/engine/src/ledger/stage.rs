@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use daybook_compute::{
-    batch::Batch,
+    batch::{Batch, Excerpt},
     posting::{IndexEntry, Origin, batches_named, busy_spans, index_entries, number_equal_rows},
     segment::{self, Segment},
 };
@@ -80,6 +80,7 @@ pub(crate) struct Stager<'a> {
     staged: BTreeMap<usize, Staged>,
     waiting: BTreeMap<BucketKey, Bucket>,
     writing: FuturesOrdered<BoxFuture<'a, Result<Written>>>,
+    /// Rows that share their batches count until every bucket is written, since only that frees them.
     waiting_bytes: usize,
     writing_bytes: usize,
     held_entry_bytes: usize,
@@ -94,7 +95,7 @@ struct BucketKey {
 
 #[derive(Default)]
 struct Bucket {
-    batches: Vec<Batch>,
+    excerpts: Vec<Excerpt>,
     rows: usize,
     bytes: usize,
 }
@@ -130,10 +131,10 @@ impl<'a> Stager<'a> {
         }
     }
 
-    pub async fn add(&mut self, tenant: usize, date: Date, batch: Batch) -> Result<()> {
-        let key = BucketKey { tenant, date, is_history: batch.column(event::MARK).is_some() };
+    pub async fn add(&mut self, tenant: usize, date: Date, excerpt: Excerpt) -> Result<()> {
+        let key = BucketKey { tenant, date, is_history: excerpt.has_column(event::MARK) };
         let (rows, bytes, rows_max) =
-            (batch.rows(), batch.memory_bytes(), self.engine.settings.segment_rows_max);
+            (excerpt.rows(), excerpt.memory_bytes(), self.engine.settings.segment_rows_max);
         let would_overflow = |bucket: &Bucket| {
             bucket.rows + rows > rows_max || bucket.bytes + bytes > SEGMENT_MEMORY_BYTES_MAX
         };
@@ -141,19 +142,12 @@ impl<'a> Stager<'a> {
             self.write(key).await?;
         }
         let bucket = self.waiting.entry(key).or_default();
-        bucket.batches.push(batch);
+        bucket.excerpts.push(excerpt);
         bucket.rows += rows;
         bucket.bytes += bytes;
         self.waiting_bytes += bytes;
-
         if self.waiting_bytes > WAITING_BYTES_MAX {
-            let mut by_size: Vec<_> = self.waiting.iter().map(|(key, bucket)| (bucket.bytes, *key)).collect();
-            by_size.sort_unstable();
-            while let Some((_, largest)) =
-                by_size.pop().filter(|_| self.waiting_bytes > WAITING_BYTES_MAX / 2)
-            {
-                self.write(largest).await?;
-            }
+            self.write_all().await?;
         }
         // Nothing else drives the writes on while rows are being added.
         while let Some(written) = self.writing.try_next().now_or_never().transpose()?.flatten() {
@@ -163,18 +157,25 @@ impl<'a> Stager<'a> {
     }
 
     pub async fn finish(&mut self) -> Result<BTreeMap<usize, Staged>> {
-        while let Some((&key, _)) = self.waiting.first_key_value() {
-            self.write(key).await?;
-        }
+        self.write_all().await?;
         while let Some(written) = self.writing.try_next().await? {
             self.record(written).await?;
         }
         Ok(std::mem::take(&mut self.staged))
     }
 
+    async fn write_all(&mut self) -> Result<()> {
+        while let Some((&key, _)) = self.waiting.first_key_value() {
+            self.write(key).await?;
+        }
+        self.waiting_bytes = 0;
+        Ok(())
+    }
+
     async fn write(&mut self, key: BucketKey) -> Result<()> {
-        let Some(Bucket { batches, bytes, .. }) = self.waiting.remove(&key) else { return Ok(()) };
-        self.waiting_bytes -= bytes;
+        let Some(Bucket { excerpts, bytes, .. }) = self.waiting.remove(&key) else { return Ok(()) };
+        let whole = excerpts.iter().filter(|excerpt| excerpt.is_whole_batch());
+        self.waiting_bytes -= whole.map(Excerpt::memory_bytes).sum::<usize>();
         while (self.writing_bytes > WRITING_BYTES_MAX || self.writing.len() >= 4 * REQUESTS_AT_ONCE)
             && let Some(written) = self.writing.try_next().await?
         {
@@ -184,7 +185,7 @@ impl<'a> Stager<'a> {
 
         let (engine, importing) = (self.engine, self.importing);
         let stem = engine.new_key(&self.tenants[key.tenant], "segments", "");
-        let encoded = engine.host.compute(move || encode_bucket(key, bytes, &stem, batches, importing));
+        let encoded = engine.host.compute(move || encode_bucket(key, bytes, &stem, excerpts, importing));
         self.writing.push_back(Box::pin(async move {
             let (written, files) = encoded.await;
             for (staged, bytes) in written.segments.iter().zip(files) {
@@ -215,9 +216,10 @@ fn encode_bucket(
     key: BucketKey,
     bucket_bytes: usize,
     stem: &str,
-    mut batches: Vec<Batch>,
+    excerpts: Vec<Excerpt>,
     importing: bool,
 ) -> (Written, Vec<Bytes>) {
+    let mut batches = Excerpt::into_batches(excerpts);
     let has_derived_ids = importing && number_equal_rows(&mut batches);
     let values = |field| batches.iter().filter(|_| importing).flat_map(|batch| batch.values(field)).collect();
     let (types, feeds) = (values(event::TYPE), values(event::FEED));

@@ -207,7 +207,8 @@ impl Engine {
 
 impl Gauge<'_> {
     pub async fn ranked(&self, reading: &Reading, top: u32) -> Result<Figures> {
-        self.read(reading, move |scan| Ok(scan.figures()?.ranked(top as usize))).await
+        let top = top as usize;
+        self.read(reading, Some(top), move |scan| Ok(scan.figures()?.ranked(top))).await
     }
 }
 

@@ -174,14 +174,15 @@ impl Gauge<'_> {
         Question { filter: reading.filter.clone(), ..question }
     }
 
-    /// `finish` runs on a processor.
+    /// With `top`, the figures may lack rows that could not be ranked. `finish` runs on a processor.
     pub async fn read<T: Send + 'static>(
         &self,
         reading: &Reading,
+        top: Option<usize>,
         finish: impl FnOnce(Scan) -> kernel::Result<T> + Send + 'static,
     ) -> Result<T> {
         let calendar = &self.tenant.calendar;
-        let (mut question, mut window) = (self.question(reading), reading.window);
+        let (mut question, mut window) = (Question { top, ..self.question(reading) }, reading.window);
         if let Some(hour) = reading.hour {
             let days = calendar.days(&hour);
             window = calendar.day_window(*days.start()).union(&calendar.day_window(*days.end()));
@@ -214,7 +215,7 @@ impl Gauge<'_> {
     }
 
     pub async fn figures(&self, reading: &Reading) -> Result<Figures> {
-        self.read(reading, Scan::figures).await
+        self.read(reading, None, Scan::figures).await
     }
 
     async fn add_branches(

@@ -182,6 +182,10 @@ fn to_columns(
     let fields = flatten_arrays(batch.columns()).into_iter().zip(columns).map(|(array, (heading, name))| {
         let mut builder = FieldBuilder::new(heading, name, array.len(), plan);
         builder.is_typed = array.data_type().is_numeric();
+        if let Some(texts) = array.as_string_opt::<i32>() {
+            builder.values.extend(texts.iter().map(Option::unwrap_or_default));
+            return builder.finish();
+        }
         for row in 0..array.len() {
             text.clear();
             if write_value(&array, row, &mut text).is_none() {

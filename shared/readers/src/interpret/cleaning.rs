@@ -42,7 +42,9 @@ pub(super) fn check_length(rows: &Rows, field: &Field, bytes_max: usize, problem
 /// `é` and `e` with a separate accent look the same, and must not be two groups in a report.
 fn may_be_decomposed(column: &Column) -> bool {
     let bytes = columns::texts(column).map_or(&[][..], |texts| texts.value_data());
-    let is_composed = |all: &str| is_nfc_quick(all.chars()) == IsNormalized::Yes;
+    // Latin letters and Chinese characters never combine with what comes before them.
+    let may_combine = |letter: &char| !matches!(letter, '\0'..'\u{300}' | '\u{4e00}'..='\u{9fff}');
+    let is_composed = |all: &str| is_nfc_quick(all.chars().filter(may_combine)) == IsNormalized::Yes;
     !bytes.is_ascii() && !simdutf8::basic::from_utf8(bytes).is_ok_and(is_composed)
 }
 

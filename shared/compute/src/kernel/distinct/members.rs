@@ -100,6 +100,8 @@ impl Members {
         let width = |all_bits: u128| (u128::BITS - all_bits.leading_zeros()).div_ceil(8).max(1) as usize;
         let key_bytes = width(keys.iter().fold(0, |all, key| all | key));
         let group_bytes = width(groups.iter().fold(0, |all, group| all | group).into());
+        let length = keys.len() * key_bytes + groups.len() * group_bytes + groups.len().div_ceil(8);
+        bytes.reserve(size_of::<Header>() + length + size_of::<u128>());
         bytes.extend_from_slice(bytemuck::bytes_of(&Header {
             values: (keys.len() as u32).to_le_bytes(),
             pairs: (groups.len() as u32).to_le_bytes(),

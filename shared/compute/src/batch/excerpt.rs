@@ -1,0 +1,157 @@
+//! Parts of batches. A file for a thousand tenants, or a year in no order, has only a few rows for
+//! each in every block. As batches of their own those would cost several times what they hold.
+
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
+
+use super::{Batch, Column, ColumnBuilder};
+
+/// From this many rows a part is worth a batch of its own.
+const OWN_BATCH_ROWS_MIN: usize = 1024;
+
+/// Neighbouring rows of a batch, all of which stays in memory as long as any excerpt of it does.
+#[derive(Debug, Clone)]
+pub struct Excerpt {
+    batch: Arc<Batch>,
+    rows: Range<usize>,
+    memory_bytes: usize,
+}
+
+impl From<Batch> for Excerpt {
+    fn from(batch: Batch) -> Self {
+        Self { rows: 0..batch.rows, memory_bytes: batch.memory_bytes(), batch: Arc::new(batch) }
+    }
+}
+
+impl Excerpt {
+    pub fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Its share of [`Batch::memory_bytes`].
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes
+    }
+
+    pub fn is_whole_batch(&self) -> bool {
+        self.rows.len() == self.batch.rows
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.batch.column(name).is_some()
+    }
+
+    /// The same rows in the same order, with those that shared their batches joined.
+    pub fn into_batches(excerpts: Vec<Self>) -> Vec<Batch> {
+        let runs = excerpts.chunk_by(|earlier, later| !earlier.is_whole_batch() && !later.is_whole_batch());
+        runs.map(|run| match run {
+            [only] if only.is_whole_batch() => Batch::clone(&only.batch),
+            _ => join(&run.iter().map(|excerpt| (&*excerpt.batch, excerpt.rows.clone())).collect::<Vec<_>>()),
+        })
+        .collect()
+    }
+}
+
+impl Batch {
+    /// An excerpt for each part. The parts have every row once between them, and each is in order.
+    pub fn divide<Key>(self, mut parts: Vec<(Key, Vec<u32>)>) -> Vec<(Key, Excerpt)> {
+        if parts.len() == 1 {
+            return vec![(parts.remove(0).0, self.into())];
+        }
+        let long = parts.extract_if(.., |(_, rows)| rows.len() >= OWN_BATCH_ROWS_MIN);
+        let mut excerpts: Vec<_> = long.map(|(key, rows)| (key, self.take(rows).into())).collect();
+        let shared = Excerpt::from(self.take(parts.iter().flat_map(|(_, rows)| rows).copied()));
+        let mut start = 0;
+        for (key, rows) in parts {
+            let memory_bytes = size_of::<Excerpt>() + shared.memory_bytes * rows.len() / shared.rows().max(1);
+            let rows = start..start + rows.len();
+            start = rows.end;
+            excerpts.push((key, Excerpt { batch: shared.batch.clone(), rows, memory_bytes }));
+        }
+        excerpts
+    }
+
+    /// The rows of all the batches, in order.
+    pub fn concat(batches: &[Self]) -> Self {
+        join(&batches.iter().map(|batch| (batch, 0..batch.rows)).collect::<Vec<_>>())
+    }
+}
+
+fn join(parts: &[(&Batch, Range<usize>)]) -> Batch {
+    let mut joined = Batch::new(parts.iter().map(|(_, rows)| rows.len()).sum());
+    let mut names = BTreeSet::<&String>::new();
+    for alike in parts.chunk_by(|(earlier, _), (later, _)| earlier.columns.keys().eq(later.columns.keys())) {
+        names.extend(alike[0].0.columns.keys());
+    }
+    for name in names {
+        let columns: Vec<_> = parts.iter().map(|(batch, _)| batch.columns.get(name)).collect();
+        let mut builder = match columns.iter().any(|column| matches!(column, Some(Column::Text(_)))) {
+            true => ColumnBuilder::for_unique_values(joined.rows),
+            false => ColumnBuilder::with_capacity(joined.rows),
+        };
+        for (column, (_, rows)) in columns.into_iter().zip(parts) {
+            match column {
+                Some(column) => builder.append(column, rows.clone()),
+                None => builder.extend(std::iter::repeat_n("", rows.len())),
+            }
+        }
+        joined.set(name, builder.finish());
+    }
+    joined
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NAMES: [&str; 5] = ["id", "amount", "channel", "fee", "only_later"];
+
+    /// Its columns take every form, with gaps, and `fee` has another scale in each block.
+    fn block(number: usize) -> Batch {
+        let mut batch = Batch::new(3000);
+        let rows = || number * 3000..(number + 1) * 3000;
+        let unless_seventh =
+            |row: usize, text: String| if row.is_multiple_of(7) { String::new() } else { text };
+        batch.set("id", rows().map(|row| unless_seventh(row, format!("e{row}"))).collect());
+        batch.set("amount", rows().map(|row| unless_seventh(row, format!("-{}.50", row + 1))).collect());
+        batch.set("channel", rows().map(|row| ["web", "", "app"][row % 3]).collect());
+        batch.set("fee", rows().map(|row| format!("{:.1$}", row as f64, number)).collect());
+        if number > 0 {
+            batch.set("only_later", rows().map(|row| row.to_string()).collect());
+        }
+        batch
+    }
+
+    fn texts(batch: &Batch, rows: impl Iterator<Item = usize>) -> Vec<[String; 5]> {
+        rows.map(|row| NAMES.map(|name| batch.text(name, row))).collect()
+    }
+
+    #[test]
+    fn divided_blocks_join_into_each_part_as_it_was_written() {
+        let (mut excerpts, mut expected) = (vec![Vec::new(); 5], vec![Vec::new(); 5]);
+        for number in 0..3 {
+            // One part is long enough for a batch of its own, and it is another in each block.
+            let part_of = |row: u32| if row.is_multiple_of(2) { number } else { row as usize % 5 };
+            let rows_of = |part| (0..3000).filter(|row| part_of(*row) == part).collect::<Vec<u32>>();
+            for (part, excerpt) in block(number).divide((0..5).map(|part| (part, rows_of(part))).collect()) {
+                assert_eq!(excerpt.is_whole_batch(), part == number);
+                excerpts[part].push(excerpt);
+                expected[part]
+                    .extend(texts(&block(number), rows_of(part).into_iter().map(|row| row as usize)));
+            }
+        }
+        for (excerpts, expected) in excerpts.into_iter().zip(expected) {
+            let batches = Excerpt::into_batches(excerpts);
+            let found: Vec<_> = batches.iter().flat_map(|batch| texts(batch, 0..batch.rows())).collect();
+            assert_eq!(found, expected);
+        }
+    }
+
+    #[test]
+    fn long_texts_in_a_dictionary_count_towards_memory() {
+        let mut batch = Batch::new(100);
+        batch.set("note", (0..100).map(|row| format!("n{row:9999}")).collect());
+        assert!(matches!(batch.column("note"), Some(Column::Coded(_))));
+        assert!(batch.memory_bytes() >= 1_000_000);
+        assert!((100_000..200_000).contains(&batch.take(0..10).memory_bytes()));
+    }
+}
