@@ -43,6 +43,7 @@ pub use view::{RunState, RunView, ShardCounts, ShardStanding, ShardView, Waiting
 pub(crate) use {
     aggregate::completeness_of,
     close::window_of_dates,
+    coverage::Planned,
     look::has_changed,
     plan::{Plan, divide},
     publication::Publication,

@@ -13,6 +13,7 @@ use crate::{
     groups::Member,
     objects::REQUESTS_AT_ONCE,
     records::{Race, Record, RecordType, Transaction},
+    runs::Planned,
 };
 
 pub(crate) const RECORDS: &[RecordType] =
@@ -21,7 +22,7 @@ pub(crate) const RECORDS: &[RecordType] =
 pub(crate) const DIRECTORY: &str = "tenants";
 const PAGE_TENANTS_MAX: usize = 1000;
 const REASON_CHARACTERS_MAX: usize = 1000;
-/// A boundary this near may be passed, and planned, while a change of calendar is being written.
+/// A boundary this near may pass while a change of calendar is being written.
 const CALENDAR_NOTICE: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -242,7 +243,7 @@ impl Engine {
         let mut attempts = self.host.attempts("changing a tenant");
         loop {
             let was = self.tenant(name).await?;
-            let mut tenant = was.record.clone();
+            let (mut tenant, mut transaction) = (was.record.clone(), self.transaction());
             match (update, &was.status) {
                 (Update::Enable, _) => tenant.status = TenantStatus::Active,
                 (Update::Disable(reason), TenantStatus::Disabled { reason: given, .. })
@@ -251,13 +252,14 @@ impl Engine {
                     tenant.status = TenantStatus::Disabled { reason: reason.to_owned(), at: self.now() };
                 }
                 (Update::Calendar(convention), _) => {
-                    tenant.calendar = self.calendar_with(&was, convention).await?
+                    let planned = self.planned(&was.id).await?;
+                    planned.check(&mut transaction);
+                    tenant.calendar = self.calendar_with(&was, convention, &planned).await?
                 }
             }
             if tenant == was.record {
                 return Ok(was);
             }
-            let mut transaction = self.transaction();
             self.put_tenant(&tenant, Some(&was), &mut transaction);
             let stored = transaction.stored(tenant);
             match self.commit(transaction).await? {
@@ -268,11 +270,16 @@ impl Engine {
     }
 
     /// The tenant's calendar, going over to `convention` after every window that is past or planned.
-    pub(crate) async fn calendar_with(&self, tenant: &Tenant, convention: &Convention) -> Result<Calendar> {
+    pub(crate) async fn calendar_with(
+        &self,
+        tenant: &Tenant,
+        convention: &Convention,
+        planned: &Planned,
+    ) -> Result<Calendar> {
         if tenant.calendar.current() == convention {
             return Ok(tenant.calendar.clone());
         }
-        let planned = self.planned_until(&tenant.id).await?;
+        let planned = planned.until();
         // A zone that is put right before the first import must apply to the history in that import.
         if planned.is_none() && !self.has_had_events(tenant).await? {
             return Ok(Calendar::new(convention.clone()));

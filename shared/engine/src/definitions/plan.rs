@@ -12,6 +12,7 @@ use crate::{
     Engine, Kind, NewTenant, Result, Stored, Tenant,
     groups::{Member, Roster},
     records::{Race, Transaction},
+    runs::Planned,
 };
 
 /// A file, as it bears on one tenant.
@@ -38,6 +39,8 @@ impl CataloguePlan {
 pub(super) struct TenantPlan {
     was: Option<Stored<Tenant>>,
     tenant: Tenant,
+    /// What a change of calendar has left alone.
+    planned: Option<Planned>,
     next: Option<CatalogueVersion>,
     /// The group's catalogue, when the tenant has definitions of its own that must agree with it.
     shared: Option<CatalogueVersion>,
@@ -97,15 +100,22 @@ impl Engine {
     ) -> Result<TenantPlan> {
         let Request { file, entry, prune } = request;
         let was = self.find_tenant(&entry.name).await?;
+        let moves = |was: &&Stored<Tenant>| {
+            entry.convention.as_ref().is_some_and(|new| new != was.calendar.current())
+        };
+        let planned = match was.as_ref().filter(moves) {
+            Some(was) => Some(self.planned(&was.id).await?),
+            None => None,
+        };
         let (tenant, mut changes) = match &was {
-            Some(was) => self.changed_tenant(was, request).await?,
+            Some(was) => self.changed_tenant(was, request, planned.as_ref()).await?,
             None => self.new_tenant(request)?,
         };
         let owner = Owner::Tenant(tenant.id.clone());
         let own =
             if was.is_some() { self.latest_catalogue(owner).await? } else { CatalogueVersion::empty(owner) };
         if file.group.is_some() && own.catalogue.is_empty() {
-            return Ok(TenantPlan { was, tenant, next: None, shared: None, changes });
+            return Ok(TenantPlan { was, tenant, planned, next: None, shared: None, changes });
         }
         let shared = match proposed {
             Some(proposed) => proposed.clone(),
@@ -133,6 +143,7 @@ impl Engine {
             was,
             shared: tenant.group.is_some().then_some(shared),
             tenant,
+            planned,
             next: plan.next,
             changes,
         })
@@ -154,6 +165,7 @@ impl Engine {
         &self,
         was: &Tenant,
         request: Request<'_>,
+        planned: Option<&Planned>,
     ) -> Result<(Tenant, Vec<DefinitionChange>)> {
         let (mut tenant, mut details) = (was.clone(), Vec::new());
         match (&was.group, &request.file.group) {
@@ -168,10 +180,8 @@ impl Engine {
             }
             _ => {}
         }
-        if let Some(convention) =
-            request.entry.convention.as_ref().filter(|new| *new != was.calendar.current())
-        {
-            tenant.calendar = self.calendar_with(was, convention).await?;
+        if let Some((convention, planned)) = request.entry.convention.as_ref().zip(planned) {
+            tenant.calendar = self.calendar_with(was, convention, planned).await?;
             let when =
                 tenant.calendar.last_changed_on().map(|day| format!(", as of {day}")).unwrap_or_default();
             details.push(format!("{} → {convention}{when}", was.calendar.current()));
@@ -201,7 +211,8 @@ impl Engine {
     }
 
     async fn commit_tenant(&self, plan: &TenantPlan, mut transaction: Transaction) -> Result<Race> {
-        let TenantPlan { was, tenant, next, shared, .. } = plan;
+        let TenantPlan { was, tenant, planned, next, shared, .. } = plan;
+        planned.iter().for_each(|planned| planned.check(&mut transaction));
         next.iter().for_each(|next| transaction.put(next, None));
         match was {
             Some(was) if !plan.changes_tenant() => {
@@ -237,8 +248,14 @@ impl Engine {
         let catalogue = edit(&whole, &mut transaction)?.applied_to(&both.own.catalogue, &whole)?;
         let next = self.plan_catalogue(both.own, catalogue, &both.shared, &DefinitionFile::default())?.next;
         let shared = was.group.is_some().then_some(both.shared);
-        let plan =
-            TenantPlan { tenant: was.record.clone(), was: Some(was), next, shared, changes: Vec::new() };
+        let plan = TenantPlan {
+            tenant: was.record.clone(),
+            was: Some(was),
+            planned: None,
+            next,
+            shared,
+            changes: Vec::new(),
+        };
         self.commit_tenant(&plan, transaction).await
     }
 

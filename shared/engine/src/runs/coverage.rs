@@ -62,6 +62,26 @@ impl Record for Coverage {
     }
 }
 
+/// How far a tenant's runs had fixed its windows when it was read.
+pub(crate) struct Planned {
+    tenant: TenantId,
+    coverage: Option<Stored<Coverage>>,
+}
+
+impl Planned {
+    pub(crate) fn until(&self) -> Option<Timestamp> {
+        self.coverage.as_ref().map(|coverage| coverage.span.end)
+    }
+
+    /// Requires that no run has fixed a later window since.
+    pub(crate) fn check(&self, transaction: &mut Transaction) {
+        match &self.coverage {
+            Some(coverage) => transaction.check(coverage),
+            None => transaction.check_absent(key_of(&self.tenant)),
+        }
+    }
+}
+
 fn key_of(tenant: &TenantId) -> Key {
     Key::new(format!("t/{tenant}/schedule"), "coverage")
 }
@@ -71,9 +91,8 @@ impl Engine {
         self.read(&key_of(tenant)).await
     }
 
-    /// The end of the last window that a run has fixed.
-    pub(crate) async fn planned_until(&self, tenant: &TenantId) -> Result<Option<Timestamp>> {
-        Ok(self.coverage(tenant).await?.map(|coverage| coverage.span.end))
+    pub(crate) async fn planned(&self, tenant: &TenantId) -> Result<Planned> {
+        Ok(Planned { tenant: tenant.clone(), coverage: self.coverage(tenant).await? })
     }
 
     pub(super) async fn cover(

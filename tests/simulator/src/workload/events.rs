@@ -25,6 +25,7 @@ pub struct Memory {
     /// Makes each content differ from every other.
     serial: u64,
     events: Vec<Event>,
+    voided: Vec<Event>,
     batches: Vec<(Vec<Event>, Option<String>)>,
     /// Each with the number of its request.
     imports: Vec<(String, usize)>,
@@ -147,7 +148,12 @@ impl Client<'_> {
     }
 
     pub async fn mark(&self, mark: Claim) {
-        let Some(event) = self.known_event() else { return };
+        let voided = self.shop.memory.lock().voided.last().cloned().filter(|_| !self.world.dice.one_in(3));
+        let Some(event) = voided.filter(|_| matches!(mark, Claim::Restore)).or_else(|| self.known_event())
+        else {
+            return;
+        };
+        self.shop.memory.lock().voided.push(event.clone());
         let (event_type, id) = (event.get("type").to_owned(), event.get("id").to_owned());
         let (names, mark) = (&[EventName { feed: Some(FEED.to_owned()), event_type, id }], &mark);
         let request = self.begin(|history, request| history.claim(request, event.get(NAME), mark.clone()));

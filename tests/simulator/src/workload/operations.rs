@@ -49,8 +49,8 @@ pub enum Operation {
 const MIX: [(Operation, usize, usize); 20] = [
     (Operation::Send, 8, 1),
     (Operation::SendAgain, 2, 2),
-    (Operation::Void, 3, 2),
-    (Operation::Restore, 2, 2),
+    (Operation::Void, 3, 1),
+    (Operation::Restore, 3, 2),
     (Operation::Import, 3, 2),
     (Operation::Upload, 2, 3),
     (Operation::UndoImport, 3, 2),
@@ -96,13 +96,13 @@ impl Client<'_> {
             Operation::Backfill => self.backfill().await,
             Operation::Cancel if let Some(run) = some_run() => self.cancel(&run).await,
             Operation::Retry if let Some(run) = some_run() => self.retry(&run).await,
-            Operation::Cancel | Operation::Retry => {}
+            Operation::Read if let Some(run) = some_run() => return self.read(&run).await,
+            Operation::Cancel | Operation::Retry | Operation::Read => {}
             Operation::EditDefinitions => self.edit_definitions().await,
             Operation::ChangeCalendar => self.change_calendar().await,
             Operation::Purge => self.purge().await,
             Operation::DisableForAWhile => self.disable_for_a_while().await,
             Operation::DeleteTenant => self.delete_tenant().await,
-            Operation::Read => return self.read().await,
             Operation::Query => return self.query().await,
         }
         Ok(())
@@ -122,7 +122,9 @@ impl Client<'_> {
 
     async fn seal(&self, is_false: bool) {
         let (date, window) = (&self.day().to_string(), self.calendar().window(&self.day()));
-        let expected = &BTreeMap::from_iter(is_false.then(|| ("events".to_owned(), "999".parse().expect("it is a number"))));
+        let expected = &BTreeMap::from_iter(
+            is_false.then(|| ("events".to_owned(), "999".parse().expect("it is a number"))),
+        );
         let request = self.begin(|history, request| history.seal(request, Seal { window, is_false }));
         let what = ("seal", date, expected);
         let reply = self.ask(&what, |engine, tenant| async move {
@@ -257,9 +259,9 @@ impl Client<'_> {
         Reading { began_at, ended_at: self.world.now() }
     }
 
-    async fn read(&self) -> Result<(), Violation> {
-        let ((report, date), began_at) = (&self.report_and_date(), self.world.now());
-        let edition = Edition { report, date, revision: None };
+    async fn read(&self, run: &RunId) -> Result<(), Violation> {
+        let (date, began_at) = (run.period.to_string(), self.world.now());
+        let edition = Edition { report: &run.report, date: &date, revision: None };
         let reply = self.ask(&edition, |engine, tenant| async move { engine.report(&tenant, edition).await });
         if let Some(report) = self.count("reports read", reply.await) {
             self.world.check_reading(&self.shop.tenant.id, &report, self.reading_since(began_at))?;

@@ -20,7 +20,7 @@ pub struct Index {
     copy: Arc<dyn Table>,
     /// Changes on their way to the copy, in order, each with the earliest time of its arrival.
     behind: Shared<VecDeque<(Timestamp, Action)>>,
-    /// The table's own due times.
+    /// The table's own due times, none earlier than its write.
     truth: Shared<BTreeMap<Key, Timestamp>>,
     pub(super) changed: Notify,
 }
@@ -38,6 +38,15 @@ impl Index {
         &*self.copy
     }
 
+    /// When a tick is next worth its time: as some work falls due, or has been due half as long again.
+    pub(super) fn next_of_interest(&self, now: Timestamp) -> Option<Timestamp> {
+        let truth = self.truth.lock();
+        truth
+            .values()
+            .map(|at| now.max(*at) + (now.duration_since(*at) / 2).clamp(SignedDuration::ZERO, MINUTE * 15))
+            .min()
+    }
+
     /// The work that is due first.
     pub fn earliest(&self) -> Option<(Timestamp, Key)> {
         self.truth.lock().iter().min_by_key(|(_, at)| **at).map(|(key, at)| (*at, key.clone()))
@@ -50,7 +59,7 @@ impl World {
             let change = match action {
                 Action::Check(..) => continue,
                 Action::Put(item, _) if let Some(due) = &item.due => {
-                    self.index.truth.lock().insert(item.key.clone(), due.at);
+                    self.index.truth.lock().insert(item.key.clone(), due.at.max(self.now()));
                     self.index.changed.notify_one();
                     Action::Put(item.clone(), Condition::Always)
                 }

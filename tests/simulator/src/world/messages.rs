@@ -7,7 +7,7 @@ use daybook_storage::Envelope;
 use futures_util::future::{Either, select};
 use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
 
-use super::{CLOCK_SKEW_MAX, Errand, World};
+use super::{Errand, World};
 use crate::{
     Promise,
     faults::Fault,
@@ -64,11 +64,11 @@ impl World {
         if self.dice.one_in(8) { SECOND } else { MINUTE }
     }
 
-    /// Ticks each minute, except that minutes in which nothing is due are passed over to save time.
+    /// Ticks on the minute, but passes over the minutes in which a tick would have little to do.
     pub async fn keep_ticking(self: Arc<Self>) {
         let on_the_minute = TimestampRound::new().smallest(Unit::Minute).mode(RoundMode::Ceil);
         loop {
-            let due_at = self.index.earliest().map_or(self.now() + HOUR, |(at, _)| at - CLOCK_SKEW_MAX);
+            let due_at = self.index.next_of_interest(self.now()).unwrap_or(self.now() + HOUR);
             let next = due_at.max(self.now() + MILLISECOND).round(on_the_minute).expect("it is in range");
             let (alarm, changed) = (pin!(self.time.sleep_until(next)), pin!(self.index.changed.notified()));
             if matches!(select(alarm, changed).await, Either::Right(_)) || self.strikes(Fault::MissedTick) {
