@@ -8,11 +8,13 @@ use std::{
 
 use daybook_storage::Clock;
 use futures_util::FutureExt;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
 use crate::{Kind, Result};
 
+/// How far the clocks of two processes may disagree.
+pub(crate) const CLOCK_SKEW_MAX: SignedDuration = SignedDuration::from_secs(60);
 const RACE_ATTEMPTS_MAX: u32 = 24;
 
 #[derive(Clone)]

@@ -26,10 +26,10 @@ use sha2::{Digest, Sha256};
 
 use entry::{Body, Entry, PARTITIONS, Rows};
 pub use marks::EventName;
-use post::CLOCK_SKEW_MAX;
 
 use crate::{
     Engine, Kind, Message, Result, Tenant,
+    host::CLOCK_SKEW_MAX,
     ledger::{Earliest, earliest_before},
     records::{Race, Record, RecordType, Transaction},
 };

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use daybook_compute::artifact::Document;
-use daybook_engine::{Pin, RunId};
+use daybook_engine::{Pin, RunId, Trigger};
 use daybook_model::{Period, TenantId, Window};
 use daybook_reference::Event;
 use serde::Deserialize;
@@ -59,7 +59,7 @@ struct RunItem {
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 struct Origin {
-    trigger: daybook_engine::Trigger,
+    trigger: Trigger,
     reason: Option<String>,
 }
 
@@ -70,6 +70,12 @@ struct Inputs {
 }
 
 impl RunItem {
+    /// Cancelling a rerun or a backfill calls off only that, and not what is owed anyway.
+    fn is_called_off(&self) -> bool {
+        !matches!(self.origin.trigger, Trigger::Rerun | Trigger::Backfill)
+            && self.note.as_ref().is_some_and(|note| note.starts_with("cancelled by"))
+    }
+
     fn is(&self, stage: &str) -> bool {
         self.stage == stage || self.stage.get(stage).is_some()
     }

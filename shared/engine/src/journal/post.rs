@@ -9,11 +9,11 @@ use daybook_compute::{batch::Batch, posting::Scope, segment::Columns};
 use daybook_model::{Calendar, TenantId, event};
 use daybook_storage::{Page, Query};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use jiff::SignedDuration;
 
 use super::entry::{Body, Entry, PARTITIONS, Rows, partition};
 use crate::{
     Engine, Ledger, Result, Stored, Tenant,
+    host::CLOCK_SKEW_MAX,
     ledger::{Draft, Posting, Staged, Stager, Workspace, with_few_fields},
     objects::concurrently,
     records::{Race, Record},
@@ -22,8 +22,6 @@ use crate::{
 /// How much one commit takes.
 const ROUND_ENTRIES_MAX: usize = 20_000;
 const ROUND_SEGMENT_BYTES_MAX: u64 = 256 << 20;
-/// A pass ends at entries stamped this long after it began, so that writers cannot keep it going.
-pub(super) const CLOCK_SKEW_MAX: SignedDuration = SignedDuration::from_secs(60);
 
 type Types<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
@@ -31,6 +29,7 @@ type Types<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 struct Pass {
     /// The partitions that have more.
     cursors: Vec<Query>,
+    /// It ends at entries stamped after it began, so that writers cannot keep it going.
     until: jiff::Timestamp,
 }
 

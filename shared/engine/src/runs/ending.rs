@@ -130,6 +130,9 @@ impl Engine {
             Stage::Blocked(_) | Stage::Cancelled { interrupted: true } => {
                 self.keep_checking(run, transaction);
             }
+            _ if run.may_leave_a_debt() && publication.official.is_none() => {
+                self.keep_checking(run, transaction)
+            }
             _ => {
                 let watermark = publication.floor().map_or(publication.watermark, |floor| floor.watermark);
                 self.look_again_after(&run.id.tenant, watermark, transaction);

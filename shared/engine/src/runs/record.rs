@@ -194,6 +194,13 @@ impl Run {
         self.is_open() || self.stage == Stage::Failed { followed: false }
     }
 
+    /// A person's rerun or backfill has been cancelled, and the scheduler may have relied on it.
+    pub(super) fn may_leave_a_debt(&self) -> bool {
+        matches!(self.stage, Stage::Cancelled { .. })
+            && matches!(self.origin.trigger, Trigger::Rerun | Trigger::Backfill)
+            && self.origin.requester.is_some()
+    }
+
     pub(crate) fn inputs(&self) -> Result<&Inputs> {
         self.inputs.as_ref().ok_or_else(|| Kind::Conflict.because(format!("run {} has no plan", self.id)))
     }

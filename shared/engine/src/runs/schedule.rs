@@ -7,9 +7,10 @@ use daybook_storage::{Condition, Key};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Slot, Trigger, record::Origin, start::Order};
+use super::{Run, Slot, Trigger, listing::is_scheduled, record::Origin, start::Order};
 use crate::{
     Current, Engine, Message, Result, Stored, Tenant,
+    host::CLOCK_SKEW_MAX,
     records::{AT_ONCE, Record, Transaction},
 };
 
@@ -166,6 +167,24 @@ impl Engine {
     pub(super) async fn slots_of(&self, tenant: &TenantId) -> Result<Vec<Slot>> {
         let agenda = self.read::<Agenda>(&key_of(tenant, "agenda")).await?;
         Ok(agenda.map(|agenda| agenda.record.slots).unwrap_or_default())
+    }
+
+    /// Starts a period again if its time has come, since the agenda has passed it by then.
+    pub(super) async fn start_if_owed(&self, tenant: &Stored<Tenant>, cancelled: &Run) -> Result<()> {
+        let (period, now) = (cancelled.id.period, self.now());
+        for current in self.definitions(tenant).await? {
+            if current.definition.name() != cancelled.id.report || !is_scheduled(tenant, &current, period) {
+                continue;
+            }
+            let times = tenant.calendar.times(&period, current.definition.schedule());
+            if times.start_at <= now + CLOCK_SKEW_MAX {
+                let is_promised = is_promised(times, current.got_at, now);
+                let order =
+                    Order::new(&Arc::new(current.definition), period, Origin::automatic(Trigger::Schedule));
+                self.start(&self.open_books(tenant.clone()).await?, &Order { is_promised, ..order }).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn cursor(

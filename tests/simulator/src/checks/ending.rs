@@ -1,7 +1,7 @@
 //! The checks once faults have stopped and the workers have had their time.
 
 use daybook_engine::{
-    BackfillState, Current, Edition, Kind, RunId, Tenant,
+    BackfillState, Current, Edition, Kind, Remedy, RunId, Tenant,
     statistics::{PeriodType, Selection},
 };
 use daybook_model::{Period, TenantId, Window};
@@ -62,9 +62,7 @@ impl World {
         events: &[Event],
     ) -> Result<(), Violation> {
         let latest = records.items_of(tenant, report).rfind(|run| run.id.period == period);
-        let is_called_off = latest.is_some_and(|run| {
-            run.is("cancelled") && run.note.as_ref().is_some_and(|note| note.starts_with("cancelled by"))
-        });
+        let is_called_off = latest.is_some_and(RunItem::is_called_off);
         let earliest_read = tenant.calendar.window(&tenant.calendar.previous(&period)).start;
         if is_called_off || records.histories[&tenant.id].may_be_purged(earliest_read) {
             return Ok(());
@@ -94,6 +92,10 @@ impl World {
 
     /// Everything that was published can still be read, and computed again.
     pub fn check_store(&self) -> Result<(), Violation> {
+        // The simulator itself damages staged results, which are no loss.
+        let findings = at_once(self.observer.check_whole(None))?.findings;
+        let loss = findings.iter().find(|finding| finding.remedy != Remedy::Discard);
+        Promise::NothingReferredToIsDeleted.require(loss.is_none(), format_args!("{loss:?}"))?;
         let records = &mut *self.records.lock();
         for id in records.living_tenants() {
             let tenant = self.tenant(&id)?;

@@ -131,3 +131,17 @@ async fn a_tenant_with_one_run_starts_within_a_round_of_one_with_a_thousand() {
     assert_eq!(shards.len(), 1001);
     assert!(shards[..2].iter().any(|shard| shard.tenant() == Some(&small.id)));
 }
+
+#[tokio::test]
+async fn cancelling_a_backfill_does_not_call_off_a_period_that_the_schedule_owes() {
+    let world = World::new("feeds = [\"orders\"]").await;
+    let id = world.backfill("acme", &request(DAY, DAY, "1")).await.unwrap().backfill;
+    world.drain().await;
+    world.set(START);
+    world.tick().await;
+    world.engine.cancel_backfill(&*world.acme().await, &id, "a mistake").await.unwrap();
+    world.pass_minutes(2).await;
+    world.seal("orders", DAY, &[]).await;
+    world.pass_minutes(2).await;
+    assert_eq!(world.states(DAY).await, [RunState::Cancelled, RunState::Published]);
+}
