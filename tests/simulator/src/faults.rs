@@ -62,8 +62,8 @@ const ODDS: [(Fault, usize); 21] = [
     (Fault::CorruptedStagedResult, 3),
     (Fault::ClockSkew, 1),
     (Fault::Kill, 60),
-    (Fault::Sleep, 50),
-    (Fault::LongSleep, 100),
+    (Fault::Sleep, 25),
+    (Fault::LongSleep, 60),
     (Fault::ReceiverFailure, 2),
 ];
 

@@ -3,6 +3,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use daybook_simulator::{simulate, survey};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs Daybook's engine through faults, and checks its promises.
 #[derive(Parser)]
 struct Options {

@@ -5,11 +5,11 @@ mod definitions;
 mod events;
 mod operations;
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use daybook_engine::{Engine, NewTenant, RunState};
 use daybook_model::{PeriodKind, Schedule};
-use futures_util::future::join_all;
+use futures_util::future::{Either, join_all, select};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -31,7 +31,7 @@ pub async fn live(world: Arc<World>) {
         let (shops, operations) = (open_shops(&world).await?, Operation::some(&world.dice));
         world.start_faults();
         let (began_at, dice) = (world.now(), &world.dice);
-        let length = DAY * dice.pick(&[1, 1, 1, 2, 2, 4]) + HOUR;
+        let length = HOUR * dice.pick(&[2, 2, 2, 2, 25, 25, 25, 25, 50, 100]);
         let bursts = (0..2 + dice.below(4)).map(|number| {
             let shop = dice.pick(&shops);
             let at = if number == 0 { began_at } else { moment(&world, &shop, began_at, length) };
@@ -48,7 +48,7 @@ pub async fn live(world: Arc<World>) {
 
 async fn open_shops(world: &Arc<World>) -> Result<Vec<Arc<Shop>>, Violation> {
     let (definitions, mut shops) = (Definitions::some(&world.dice), Vec::new());
-    for number in 0..world.dice.pick(&[1, 1, 2, 3]) {
+    for number in 0..world.dice.pick(&[1, 1, 1, 1, 1, 2, 2, 3]) {
         let convention = definitions::convention(&world.dice);
         let new = NewTenant { name: format!("shop{number}"), convention, group: definitions.group() };
         let open = |engine: Engine| async move {
@@ -68,31 +68,51 @@ fn moment(world: &World, shop: &Shop, began_at: Timestamp, length: SignedDuratio
     let any = began_at + dice.up_to(length);
     let day = calendar.period_of(PeriodKind::Day, any);
     let start_at = calendar.times(&day, &Schedule::every(PeriodKind::Day)).start_at;
-    let busy = dice.pick(&[
-        any,
-        start_at,
-        start_at,
-        calendar.window(&day).end,
-        began_at + DAY,
-        began_at + DAY + MINUTE * 31,
-    ]);
+    let cleaning_at = began_at + DAY + dice.pick(&[SignedDuration::ZERO, MINUTE * 31]);
+    let busy = dice.pick(&[any, start_at, start_at, calendar.window(&day).end, cleaning_at]);
+    let busy = if busy < began_at + length.max(HOUR * 12) { busy } else { any };
     Timestamp::from_second((busy.as_second() as u64).next_multiple_of(60) as i64).expect("it is in range")
         - dice.up_to_one_of(&[MILLISECOND, SECOND, MINUTE * 5])
 }
 
 /// A few clients of one tenant, at about the same time and mostly concerned with the same day.
-async fn burst(world: &Arc<World>, shop: Arc<Shop>, operations: &[Operation], mut at: Timestamp) {
-    let (dice, days_ago) = (&world.dice, world.dice.pick(&[1, 1, 1, 2, 3]));
+async fn burst(world: &Arc<World>, shop: Arc<Shop>, operations: &[Operation], at: Timestamp) {
+    world.time.sleep_until(at).await;
+    let dice = &world.dice;
+    let mut client = Client { world, shop: &shop, days_ago: dice.pick(&[1, 1, 1, 2, 3]) };
+    if dice.one_in(2) {
+        client = ambush(client).await;
+    }
+    let mut at = world.now();
     let clients = (0..2 + dice.below(6)).map(|_| {
         at += dice.up_to_one_of(&[MILLISECOND * 30, MILLISECOND * 300, SECOND * 2, MINUTE * 4]);
-        let days_ago = if dice.one_in(4) { dice.below(4) as u32 } else { days_ago };
-        let (client, operation) = (Client { world, shop: &shop, days_ago }, dice.pick(operations));
+        let days_ago = if dice.one_in(4) { dice.below(4) as u32 } else { client.days_ago };
+        let operation = dice.pick(operations);
         async move {
             world.time.sleep_until(at).await;
-            world.judge(client.perform(operation).await);
+            world.judge(Client { days_ago, ..client }.perform(operation).await);
         }
     });
     join_all(clients.collect::<Vec<_>>()).await;
+}
+
+/// Waits for a run of the tenant's to be planned, and turns the client to that run's day.
+async fn ambush(client: Client<'_>) -> Client<'_> {
+    let Client { world, shop, .. } = client;
+    let mut plans = world.last_planned.subscribe();
+    let planned = async {
+        loop {
+            _ = plans.changed().await;
+            if let Some((_, window)) = plans.borrow().clone().filter(|(tenant, _)| *tenant == shop.tenant.id)
+            {
+                return window;
+            }
+        }
+    };
+    match select(pin!(planned), pin!(world.time.sleep(HOUR))).await {
+        Either::Left((window, _)) => client.on_day_of(window),
+        Either::Right(_) => client,
+    }
 }
 
 /// Stops the faults, does what only a person can, and waits for all work to be done.

@@ -13,9 +13,11 @@ use std::{
 };
 
 use daybook_engine::{Engine, Host, Processors, Settings};
+use daybook_model::{TenantId, Window};
 use daybook_storage::{Clock, Storage};
 use futures_util::FutureExt;
 use jiff::Timestamp;
+use tokio::sync::watch;
 
 use crate::{
     Outcome, Promise, Shared, Violation,
@@ -39,6 +41,8 @@ pub struct World {
     pub observer: Engine,
     pub records: Shared<Records>,
     pub received: Shared<Vec<Received>>,
+    /// The tenant and window of the run that was planned last.
+    pub last_planned: watch::Sender<Option<(TenantId, Window)>>,
     pub index: index::Index,
     pub outcome: Shared<Outcome>,
     store: Storage,
@@ -81,6 +85,7 @@ impl World {
             odds: Shared::default(),
             records: Shared::default(),
             received: Shared::default(),
+            last_planned: watch::Sender::default(),
             outcome: Shared::default(),
             throttled_until: Shared::default(),
             idle: Shared::default(),

@@ -34,7 +34,8 @@ impl World {
             let running = backfills.iter().find(|backfill| backfill.state == BackfillState::Running);
             Promise::AllWorkFinishes.require(running.is_none(), format_args!("{running:?}"))?;
             // A disabled tenant's notices are cancelled.
-            if !records.history(&id).has_been_disabled {
+            let has_subscribers = !at_once(self.observer.shared_catalogue(&tenant))?.subscriptions.is_empty();
+            if has_subscribers && !records.history(&id).has_been_disabled {
                 self.check_all_were_told(records, &tenant, &runs)?;
             }
             let events = records.events_of(&at_once(self.observer.ledger(&id))?)?;

@@ -74,6 +74,9 @@ impl World {
             ["published", "unchanged", "superseded", "cancelled", "failed", "blocked", "awaiting_data"]
                 .into_iter()
                 .find(is_new_stage);
+        if item.inputs.is_some() && was.as_ref().is_none_or(|was| was.planning.is_none()) {
+            self.last_planned.send_replace(Some((id.tenant.clone(), item.window)));
+        }
         let planning = was.as_ref().and_then(|was| was.planning).or(item.inputs.as_ref().map(|_| writing));
         let published = was.and_then(|was| was.published);
         records.runs.insert(id.clone(), Run { item, planning, published });

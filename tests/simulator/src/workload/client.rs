@@ -3,7 +3,7 @@
 use std::{fmt::Debug, sync::Arc};
 
 use daybook_engine::{Engine, Kind, Result, Stored, Tenant};
-use daybook_model::{Calendar, Period, PeriodKind};
+use daybook_model::{Calendar, Period, PeriodKind, Window};
 
 use super::{definitions::Definitions, events::Memory};
 use crate::{
@@ -49,6 +49,12 @@ impl Client<'_> {
     pub fn day(&self) -> Period {
         let calendar = self.calendar();
         calendar.earlier(&calendar.period_of(PeriodKind::Day, self.world.now()), self.days_ago)
+    }
+
+    pub fn on_day_of(self, window: Window) -> Self {
+        let calendar = self.calendar();
+        let days_ago = calendar.day_of(self.world.now()) - calendar.day_of(window.start);
+        Self { days_ago: days_ago.get_days().max(0) as u32, ..self }
     }
 
     /// As the API does, each attempt reads the tenant first.

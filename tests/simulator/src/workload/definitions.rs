@@ -51,6 +51,7 @@ pub struct Definitions {
     other: Option<(&'static str, &'static str)>,
     first_version: usize,
     is_shared: bool,
+    has_subscribers: bool,
 }
 
 pub fn convention(dice: &Dice) -> Convention {
@@ -62,11 +63,20 @@ pub fn convention(dice: &Dice) -> Convention {
 impl Definitions {
     pub fn some(dice: &Dice) -> Self {
         let other = OTHERS.get(dice.pick(&[0, 0, 1, 2, 3, 3, 3])).copied();
-        Self { other, first_version: dice.below(SALES.len()), is_shared: dice.one_in(3) }
+        Self {
+            other,
+            first_version: dice.below(SALES.len()),
+            is_shared: dice.one_in(3),
+            has_subscribers: dice.one_in(2),
+        }
     }
 
     pub fn group(self) -> Option<String> {
         self.is_shared.then(|| GROUP.to_owned())
+    }
+
+    pub fn wait_for_seals(self) -> bool {
+        self.other == Some(OTHERS[0])
     }
 
     pub fn some_report(self, dice: &Dice) -> &'static str {
@@ -80,8 +90,9 @@ impl Definitions {
         };
         let (sales, other) =
             (SALES[(self.first_version + edits) % SALES.len()], self.other.unwrap_or_default().1);
+        let subscriptions = if self.has_subscribers { SUBSCRIPTIONS } else { "" };
         let text =
-            format!("{heading}{METRICS}{SUBSCRIPTIONS}\n[reports.sales]\nperiod = \"day\"\n{sales}\n{other}");
+            format!("{heading}{METRICS}{subscriptions}\n[reports.sales]\nperiod = \"day\"\n{sales}\n{other}");
         let file = DefinitionFile::parse(&text).expect("these are definitions");
         engine.apply(&file, &ApplyOptions { dry_run: false, prune: false, scope }).await.map(drop)
     }

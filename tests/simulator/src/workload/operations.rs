@@ -8,6 +8,7 @@ use daybook_engine::{
     statistics::{PeriodType, PurgeRequest},
 };
 use daybook_model::Window;
+use futures_util::future::join_all;
 
 use super::{
     client::{Client, Reply},
@@ -25,6 +26,8 @@ use crate::{
 pub enum Operation {
     Send,
     SendAgain,
+    /// Many batches at once, and a close as soon as they are acknowledged.
+    Rush,
     Void,
     Restore,
     Import,
@@ -46,9 +49,10 @@ pub enum Operation {
 }
 
 /// Each operation with its weight, and one in how many seeds has it.
-const MIX: [(Operation, usize, usize); 20] = [
+const MIX: [(Operation, usize, usize); 21] = [
     (Operation::Send, 8, 1),
     (Operation::SendAgain, 2, 2),
+    (Operation::Rush, 2, 3),
     (Operation::Void, 3, 1),
     (Operation::Restore, 3, 2),
     (Operation::Import, 3, 2),
@@ -63,7 +67,7 @@ const MIX: [(Operation, usize, usize); 20] = [
     (Operation::EditDefinitions, 2, 3),
     (Operation::ChangeCalendar, 2, 3),
     (Operation::Purge, 2, 4),
-    (Operation::DisableForAWhile, 1, 4),
+    (Operation::DisableForAWhile, 2, 4),
     (Operation::DeleteTenant, 1, 16),
     (Operation::Read, 2, 2),
     (Operation::Query, 2, 2),
@@ -85,6 +89,10 @@ impl Client<'_> {
         match operation {
             Operation::Send => self.send_new().await,
             Operation::SendAgain => self.send_again().await,
+            Operation::Rush => {
+                join_all((0..4).map(|_| self.send_new())).await;
+                self.close().await;
+            }
             Operation::Void => self.mark(Claim::Void).await,
             Operation::Restore => self.mark(Claim::Restore).await,
             Operation::Import => Box::pin(self.import()).await,
@@ -247,11 +255,11 @@ impl Client<'_> {
     /// Enables the tenant, and seals its feed truly wherever a report may wait for that.
     pub async fn put_right(&self) {
         self.enable().await;
-        let calendar = self.calendar();
-        let falsely_sealed = self.history(|history| history.falsely_sealed());
-        let days_ago = |window: &Window| calendar.day_of(self.world.now()) - calendar.day_of(window.start);
-        for days_ago in falsely_sealed.iter().map(|window| days_ago(window).get_days() as u32).chain([1]) {
-            Self { days_ago, ..*self }.seal(false).await;
+        if self.shop.definitions.wait_for_seals() {
+            for window in self.history(|history| history.falsely_sealed()) {
+                self.on_day_of(window).seal(false).await;
+            }
+            self.seal(false).await;
         }
     }
 

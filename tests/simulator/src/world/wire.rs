@@ -31,6 +31,9 @@ pub(super) struct Wire {
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
     Read,
+    /// It adds an object or a message.
+    Add,
+    /// It changes the table, or deletes.
     Write,
 }
 
@@ -70,7 +73,7 @@ impl Wire {
         if world.strikes(Fault::Failure) {
             return failed("the request was lost");
         }
-        if access == Access::Write && world.strikes(Fault::LateEffect) {
+        if access != Access::Read && world.strikes(Fault::LateEffect) {
             let delay = world.dice.up_to_one_of(&[MILLISECOND * 50, SECOND * 5, LATE_EFFECT_MAX]);
             let (world, arrival) = (world.clone(), world.time.sleep(delay));
             self.world.time.spawn(async move {
@@ -84,7 +87,7 @@ impl Wire {
             world.require(false, Promise::AwsLimitsHold, format_args!("{why}"));
         }
         // Stopping after a call as well as before one, it reads the clock on either side of a sleep.
-        if world.dice.one_in(8) {
+        if world.dice.one_in(16) {
             self.travel(Access::Write).await;
         }
         if world.strikes(Fault::LostReply) { failed("the reply was lost") } else { result }
@@ -163,7 +166,7 @@ impl Objects for Wire {
     async fn create(&self, key: &str, bytes: Bytes) -> Result<Creation> {
         self.touch(key);
         let key = key.to_owned();
-        self.call(Access::Write, move |world, errand| {
+        self.call(Access::Add, move |world, errand| {
             let creation = at_once(world.store.objects.create(&key, bytes.clone()))?;
             if creation == Creation::Stored {
                 world.trace(format_args!("#{} creates {key}", errand.number));
@@ -273,7 +276,7 @@ impl Table for Wire {
 impl Queue for Wire {
     async fn send(&self, _: Lane, envelopes: Vec<Envelope>) -> Result<()> {
         let (envelopes, ending) = self.share_of(&envelopes);
-        self.call(Access::Write, move |world, errand| {
+        self.call(Access::Add, move |world, errand| {
             envelopes.into_iter().for_each(|envelope| world.carry(&envelope, errand.hops + 1));
             ending
         })
