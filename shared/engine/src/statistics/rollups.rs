@@ -28,6 +28,8 @@ use crate::{
 const BRANCHES_AT_ONCE: usize = 8;
 /// A few hundred megabytes.
 const GROUPS_MAX: usize = 4_000_000;
+/// A damaged rollup is passed over for the next name, since those who read may not delete.
+const NAMES_MAX: u32 = 4;
 
 /// One metric of a tenant, with every event that has been acknowledged.
 pub(super) struct Gauge<'a> {
@@ -297,12 +299,16 @@ impl Gauge<'_> {
 
     async fn stored_or_joined(&self, recipe: &Recipe, branch: &Branch) -> Result<Arc<Rollup>> {
         let (objects, host) = (&self.engine.storage.objects, &self.engine.host);
-        let key = format!("{}{:032x}-{:032x}.bin", folder(&self.tenant.id), branch.name(), recipe.digest);
-        let stored = objects.get(&key).await?;
-        if let Some(bytes) = stored.clone()
-            && let Some(rollup) = host.compute(move || Rollup::decode(&bytes)).await
-        {
-            return Ok(Arc::new(rollup));
+        let stem = format!("{}{:032x}-{:032x}", folder(&self.tenant.id), branch.name(), recipe.digest);
+        let mut free_key = None;
+        for key in (0..NAMES_MAX).map(|name| format!("{stem}-{name}.bin")) {
+            let Some(bytes) = objects.get(&key).await? else {
+                free_key = Some(key);
+                break;
+            };
+            if let Some(rollup) = host.compute(move || Rollup::decode(&bytes)).await {
+                return Ok(Arc::new(rollup));
+            }
         }
         let branches = self.ledger.branches_in(branch).await?;
         let scan = self.add_branches(Scan::new(recipe.question.clone()), 0, recipe, &branches).await?;
@@ -311,13 +317,9 @@ impl Gauge<'_> {
             (rollup.encode(), Arc::new(rollup))
         };
         let (bytes, rollup) = host.compute(finish).await;
-        let replace = async {
-            if stored.is_some() {
-                objects.delete(std::slice::from_ref(&key)).await?;
-            }
-            objects.create(&key, bytes).await
-        };
-        if let Err(error) = replace.await {
+        if let Some(key) = free_key
+            && let Err(error) = objects.create(&key, bytes).await
+        {
             tracing::warn!(%error, key, "could not store a rollup");
         }
         Ok(rollup)

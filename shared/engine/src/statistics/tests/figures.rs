@@ -238,11 +238,18 @@ async fn a_new_process_reads_a_lifetime_from_a_few_stored_rollups() {
     for key in &stored {
         books.engine.store(key, "damaged".into()).await.unwrap();
     }
-    assert_eq!(books.restarted().top(lifetime("10"), None).await.unwrap(), ["=100"]);
+    let unable_to_delete = books.through(|call: Call| match call {
+        Call::DeleteObjects(_) => Verdict::Fail,
+        _ => Verdict::Proceed,
+    });
+    assert_eq!(unable_to_delete.restarted().top(lifetime("10"), None).await.unwrap(), ["=100"]);
+    reads.store(0, Ordering::Relaxed);
+    assert_eq!(watched.restarted().top(lifetime("10"), None).await.unwrap(), ["=100"]);
+    assert!(reads.load(Ordering::Relaxed) < 10, "the damaged ones are still worked out: {reads:?}");
 
     books.order("10", 1, "2026-04-10").await;
     books.post().await;
     books.engine.sweep_rollups(&books.tenant.id).await.unwrap();
-    assert_eq!(rollups().await.len(), stored.len() - 2);
+    assert_eq!(rollups().await.len(), 2 * (stored.len() - 2));
     assert_eq!(books.top(lifetime("10"), None).await.unwrap(), ["=101"]);
 }
