@@ -85,6 +85,8 @@ pub struct Settings {
     pub shard_rows_max: u64,
     /// From this many rows a shard is worth a processor of its own, and says when it has begun.
     pub shard_rows_large: u64,
+    /// A run of one shard with fewer rows is computed by its aggregator, and nothing is staged.
+    pub direct_rows_below: u64,
     /// How often a shard or an aggregation is tried before its run fails.
     pub attempts_max: u32,
     /// How much a process remembers of the results behind live statistics.
@@ -99,6 +101,7 @@ impl Default for Settings {
             upload_part_bytes: 16 << 20,
             shard_rows_max: 2_500_000,
             shard_rows_large: 250_000,
+            direct_rows_below: 100_000,
             attempts_max: 6,
             rollup_bytes_max: 256 << 20,
         }

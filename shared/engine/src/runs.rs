@@ -11,6 +11,7 @@ mod close;
 mod controls;
 mod coverage;
 mod decision;
+mod direct;
 mod ending;
 mod id;
 mod listing;

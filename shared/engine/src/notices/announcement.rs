@@ -71,12 +71,12 @@ impl Engine {
     pub(crate) async fn store_news(
         &self,
         transaction: &mut Transaction,
+        tenant: &Tenant,
         run: &Run,
         news: News,
         document: Option<&Document>,
     ) -> Result<Vec<Message>> {
-        let Some(tenant) = self.tenant_by_id(&run.id.tenant).await? else { return Ok(Vec::new()) };
-        let catalogue = self.catalogue(&tenant).await?;
+        let catalogue = self.shared_catalogue(tenant).await?;
         let (mut at_once, mut after_burst) = (Audience::new(), Audience::new());
         for (name, subscription) in &catalogue.subscriptions {
             if subscription.wants(news, &run.id.report) {
@@ -91,7 +91,7 @@ impl Engine {
         let name = catalogue.subject(&run.id.report).map_or(&*run.id.report, |subject| subject.label());
         let bulletin = Bulletin {
             figures: document.map(Summary::of),
-            previous: self.previous_summary(&tenant, run).await?,
+            previous: self.previous_summary(tenant, run).await?,
             ..Bulletin::of(run, news, name, self.now())
         };
         if !after_burst.is_empty() && matches!(run.stage, Stage::Published(_)) {

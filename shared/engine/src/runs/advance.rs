@@ -23,7 +23,7 @@ impl Engine {
                 if self.mark_late(&run).await? == Race::Won {
                     continue;
                 }
-            } else if self.step(run, &tenant, takeover).await? == Race::Won {
+            } else if self.step(run, tenant, takeover).await? == Race::Won {
                 break;
             }
             attempts.lost().await?;
@@ -31,10 +31,10 @@ impl Engine {
         Ok(())
     }
 
-    async fn step(&self, run: Stored<Run>, tenant: &Tenant, takeover: bool) -> Result<Stepped> {
+    async fn step(&self, run: Stored<Run>, tenant: Stored<Tenant>, takeover: bool) -> Result<Stepped> {
         let is_overdue = run.wake_at <= self.now();
         if !run.is_underway() {
-            return if is_overdue { self.keep_waiting(&run, tenant).await } else { Ok(Race::Won) };
+            return if is_overdue { self.keep_waiting(&run, &tenant).await } else { Ok(Race::Won) };
         }
         if run.stage == Stage::Validating && !is_overdue && !takeover {
             return Ok(Race::Won);
@@ -45,12 +45,12 @@ impl Engine {
         };
         let missing = progress.missing();
         match missing.is_empty() {
-            true => self.conclude(run, tenant, &progress, takeover).await,
+            true => self.conclude(run, &tenant, &progress, takeover).await,
             false if takeover => {
                 self.send(&run.shard_messages(missing, Call::Takeover)).await.map(|()| Race::Won)
             }
             false if is_overdue => self.resume(&run, &progress, missing).await,
-            false => Ok(Race::Won),
+            false => self.conclude_if_small(run, tenant, &progress).await.map(|()| Race::Won),
         }
     }
 
@@ -100,7 +100,7 @@ impl Engine {
             return Ok(Race::Lost);
         }
         let concluded = match self.aggregate(&run, tenant, progress).await {
-            Ok(Verdict::Sound(document)) => self.publish(&run.id, *document).await,
+            Ok(Verdict::Sound(document)) => self.publish(&run.id, *document, None).await,
             Ok(Verdict::Mismatched(mismatches)) => self.end_run(&run.id, Ending::Blocked(mismatches)).await,
             Ok(Verdict::Damaged(shards)) => self.recompute(&run, progress, shards).await,
             Err(error) => Err(error),

@@ -51,16 +51,25 @@ pub(super) fn superseded_by(revision: u32) -> String {
 }
 
 impl Engine {
+    async fn commit_with_any_news(&self, transaction: Transaction, run: &Run, news: Option<News>) -> Result<Race> {
+        if let Some(news) = news
+            && let Some(tenant) = self.tenant_by_id(&run.id.tenant).await?
+        {
+            return self.commit_with_news(transaction, &tenant, run, news, None).await;
+        }
+        self.commit(transaction).await
+    }
+
     /// Every transaction that makes news commits here, so that the news is stored with its cause.
     pub(super) async fn commit_with_news(
         &self,
         mut transaction: Transaction,
+        tenant: &Tenant,
         run: &Run,
-        news: Option<News>,
+        news: News,
         document: Option<&Document>,
     ) -> Result<Race> {
-        let Some(news) = news else { return self.commit(transaction).await };
-        let messages = Box::pin(self.store_news(&mut transaction, run, news, document)).await?;
+        let messages = Box::pin(self.store_news(&mut transaction, tenant, run, news, document)).await?;
         let race = self.commit(transaction).await?;
         if race == Race::Won {
             tracing::info!(tenant = %run.id.tenant, run = %run.id, ?news, note = run.note, "report news");
@@ -116,7 +125,7 @@ impl Engine {
             transaction.check(&publication);
             self.follow_up(&run, &publication, &mut transaction);
             let news = (run.stage == Stage::Failed { followed: false }).then_some(News::Failed);
-            match self.commit_with_news(transaction, &run, news, None).await? {
+            match self.commit_with_any_news(transaction, &run, news).await? {
                 Race::Won => return Ok(()),
                 Race::Lost => attempts.lost().await?,
             }
@@ -153,6 +162,6 @@ impl Engine {
             let missed = Publication { missed_deadline: true, ..publication.record.clone() };
             transaction.put(&missed, Some(&publication));
         }
-        self.commit_with_news(transaction, &run, is_news.then_some(News::Late), None).await
+        self.commit_with_any_news(transaction, &run, is_news.then_some(News::Late)).await
     }
 }

@@ -112,12 +112,21 @@ impl Engine {
     }
 
     /// Makes a validated run official, or ends it as unchanged, superseded or cancelled.
-    pub(super) async fn publish(&self, id: &RunId, document: Document) -> Result<()> {
+    /// A run and tenant that were `just_read` serve for the first attempt, which checks both.
+    pub(super) async fn publish(
+        &self,
+        id: &RunId,
+        document: Document,
+        mut just_read: Option<(Stored<Run>, Stored<Tenant>)>,
+    ) -> Result<()> {
         let document = Arc::new(document);
         let mut artifact = None;
         let mut attempts = self.host.attempts("publishing a report");
         loop {
-            let Some((run, tenant)) = self.run_to_continue(id).await? else { return Ok(()) };
+            if just_read.is_none() {
+                just_read = self.run_to_continue(id).await?;
+            }
+            let Some((run, tenant)) = just_read.take() else { return Ok(()) };
             if !run.is_underway() {
                 return Ok(());
             }
@@ -204,6 +213,6 @@ impl Engine {
         {
             self.look_again_after(&tenant.id, inputs.watermark, &mut transaction);
         }
-        self.commit_with_news(transaction, &run, Some(news), Some(document)).await
+        self.commit_with_news(transaction, tenant, &run, news, Some(document)).await
     }
 }

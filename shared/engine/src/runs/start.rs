@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Call, Publication, Run, RunId, Stage, Trigger,
+    Publication, Run, RunId, Stage, Trigger,
     decision::{Decision, History},
     ending::superseded_by,
     plan::windows_of,
@@ -15,7 +15,7 @@ use super::{
     requests::Receipt,
 };
 use crate::{
-    Engine, Kind, Ledger, Result, Stored, Tenant,
+    Engine, Kind, Ledger, Message, Result, Stored, Tenant,
     objects::REQUESTS_AT_ONCE,
     records::{Race, Transaction},
 };
@@ -104,7 +104,7 @@ impl Engine {
             (Decision::Resume, Some(history)) => history.latest.record.clone(),
             _ => self.draft(&books.tenant, order, history, &definition)?,
         };
-        let mut shards = Vec::new();
+        let mut calls = Vec::new();
         let windows = windows_of(&books.tenant.calendar, &definition, &order.period, run.window);
         let purged = books.ledger.require_inputs(&definition.metrics, &windows).err();
         match why_unready(&books.ledger, &definition, &order.period, run.window.end) {
@@ -122,13 +122,13 @@ impl Engine {
                 return Ok(Some(Started { run: Some(run) }));
             }
             Some(why) => run.note = Some(why),
-            None => shards = self.fix_inputs(books, &mut run, &definition, history).await?,
+            None => calls = self.fix_inputs(books, &mut run, &definition, history).await?,
         }
         let transaction = self.starting(books, order, &run, &definition, history).await?;
         if self.commit(transaction).await? == Race::Lost {
             return Ok(None);
         }
-        self.wake(&run.shard_messages(shards, Call::First), Duration::ZERO).await;
+        self.wake(&calls, Duration::ZERO).await;
         Ok(Some(Started { run: Some(run) }))
     }
 
@@ -187,14 +187,14 @@ impl Engine {
         })
     }
 
-    /// Plans the run, and returns the shards to call.
+    /// Plans the run, and returns the messages that set it going.
     async fn fix_inputs(
         &self,
         books: &Books,
         run: &mut Run,
         definition: &Definition,
         history: Option<&History>,
-    ) -> Result<Vec<u32>> {
+    ) -> Result<Vec<Message>> {
         let earlier =
             history.into_iter().flat_map(|history| [Some(&history.latest.record), history.settled.as_ref()]);
         let earlier: Vec<&Run> = earlier.flatten().collect();
@@ -202,10 +202,7 @@ impl Engine {
         run.definition_version = definition.version;
         (run.stage, run.note, run.inputs, run.wake_at) =
             (Stage::Computing, None, Some(inputs), self.now() + LEASE);
-        let mut shards: Vec<u32> = plan.fresh_shards().collect();
-        // With nothing to compute, the first shard's worker finds that out and wakes the aggregator.
-        shards.resize(shards.len().max(1), 0);
-        Ok(shards)
+        Ok(self.first_calls(run, &plan))
     }
 
     /// The one conditional write that gives a run its revision, watermark and definition.

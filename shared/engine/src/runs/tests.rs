@@ -1,5 +1,6 @@
 mod backfill;
 mod closing;
+mod direct;
 mod evidence;
 mod failure;
 mod races;
@@ -77,7 +78,12 @@ fn sales(count: usize) -> Vec<Sent> {
 
 /// Each event gets a shard of its own.
 fn tiny_shards() -> Settings {
-    Settings { segment_rows_max: 1, shard_rows_max: 1, ..Settings::default() }
+    Settings { segment_rows_max: 1, shard_rows_max: 1, ..always_staged() }
+}
+
+/// Small runs go the way of large ones.
+pub(crate) fn always_staged() -> Settings {
+    Settings { direct_rows_below: 0, ..Settings::default() }
 }
 
 fn edition(date: &str, revision: Option<u32>) -> Edition<'_> {
