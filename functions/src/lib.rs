@@ -21,7 +21,7 @@ pub async fn start() -> Result<Engine, Error> {
     let clock = Arc::new(SystemClock::default());
     let configuration = daybook_aws::configuration_from_environment()?;
     let storage = daybook_aws::storage(&configuration, Resources::from_environment()?, clock.clone());
-    let engine = Engine::new(storage, Host::system(clock), Settings::default());
+    let engine = Engine::new(storage, Host::system(clock), Settings::metered());
     engine.require_known_format().await?;
     Ok(engine)
 }

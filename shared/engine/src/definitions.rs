@@ -25,7 +25,8 @@ use xxhash_rust::xxh3::xxh3_128;
 pub use apply::{ApplyOptions, Scope};
 pub use changes::{Applied, DefinitionAction, DefinitionChange};
 pub(crate) use edit::Edit;
-use version::{CatalogueVersion, Owner};
+pub(crate) use version::CatalogueVersion;
+use version::Owner;
 
 use crate::{Engine, Kind, Result, Tenant, records::RecordType};
 
@@ -161,10 +162,17 @@ impl Engine {
         Ok(Catalogues { own, shared })
     }
 
+    /// Every member's work reads this one partition, so it is asked only whether there is a successor.
     async fn group_catalogue(&self, tenant: &Tenant) -> Result<CatalogueVersion> {
-        match &tenant.group {
-            Some(group) => self.latest_catalogue(Owner::Group(group.clone())).await,
-            None => Ok(CatalogueVersion::empty(Owner::Group(String::new()))),
+        let Some(group) = &tenant.group else { return Ok(CatalogueVersion::empty(Owner::Group(String::new()))) };
+        let name = xxh3_128(group.as_bytes());
+        if let Some(known) = self.group_catalogues.get(name)
+            && self.storage.table.get(&known.next_key()).await?.is_none()
+        {
+            return Ok(CatalogueVersion::clone(&known));
         }
+        let latest = self.latest_catalogue(Owner::Group(group.clone())).await?;
+        self.group_catalogues.put(name, Arc::new(latest.clone()), ENTRY_BYTES * latest.catalogue.keys().count());
+        Ok(latest)
     }
 }

@@ -20,7 +20,7 @@ use daybook_compute::{
 };
 use daybook_model::{Calendar, TenantId, event};
 use daybook_storage::{Condition, Key};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -41,6 +41,10 @@ pub(crate) const RECORDS: &[RecordType] =
 const ITEM_BYTES_MAX: usize = 12 * 1024;
 /// A burst of batches is posted together.
 const POSTING_DELAY: Duration = Duration::from_secs(1);
+/// By then the message that wakes the poster must have been lost.
+const OVERDUE_AFTER: SignedDuration = SignedDuration::from_secs(30);
+/// About this many entries and events gather before they are posted, where they may wait at all.
+const GATHERED_MAX: u64 = 512;
 
 /// Makes a request count once, however often and however late it is sent again.
 #[derive(Debug, Clone)]
@@ -193,13 +197,24 @@ impl Engine {
             tenant.horizons.admit(late, &tenant.calendar)?;
             transaction.check(&tenant);
         }
-        let entry = Entry { tenant: tenant.clone(), origin, written_at: self.now(), body: body.clone() };
+        let patience = self.patience_with(body, late);
+        let due_at = self.now() + patience.unwrap_or(OVERDUE_AFTER);
+        let entry = Entry { tenant: tenant.clone(), origin, due_at, body: body.clone() };
         transaction.put_if(&entry, Condition::Always);
         let race = self.commit(transaction).await?;
-        if race == Race::Won && self.is_first_in_burst(tenant) {
+        if race == Race::Won && patience.is_none() && self.is_first_in_burst(tenant) {
             self.wake(&[Message::Post { tenant: tenant.clone() }], POSTING_DELAY).await;
         }
         Ok(race)
+    }
+
+    /// How long an entry may wait for the tick. Late events may not, as they revise reports.
+    ///
+    /// No process knows how long the journal is, so lots are drawn: the more events come, through
+    /// however many processes, the sooner one of them wakes the poster.
+    fn patience_with(&self, body: &Body, late: &Earliest) -> Option<SignedDuration> {
+        let (Some(patience), Body::Rows(rows)) = (self.settings.journal_patience, body) else { return None };
+        (late.is_empty() && self.host.random.next_u64() % GATHERED_MAX > rows.count()).then_some(patience)
     }
 
     /// Otherwise a message is already on its way that will find this entry too.

@@ -31,7 +31,7 @@ mod workers;
 use std::sync::Arc;
 
 use daybook_storage::Storage;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub use access::{Actor, Caller, Grant, NewKey};
 pub use check::{Check, Finding, Remedy};
@@ -71,6 +71,7 @@ pub struct Engine {
     databases: Option<Arc<dyn daybook_readers::database::Databases>>,
     catalogues: Arc<cache::Cache<definitions::Remembered>>,
     documents: Arc<cache::Cache<daybook_compute::artifact::Document>>,
+    group_catalogues: Arc<cache::Cache<definitions::CatalogueVersion>>,
     rollups: Arc<cache::Cache<daybook_compute::kernel::Rollup>>,
 }
 
@@ -91,6 +92,11 @@ pub struct Settings {
     pub attempts_max: u32,
     /// How much a process remembers of the results behind live statistics.
     pub rollup_bytes_max: usize,
+    /// More of them take more writes, and make an idle tick dearer. A store's number may only rise.
+    pub index_partitions: u8,
+    /// How long small batches of today's events may gather in the journal, where live figures
+    /// count them already. Without it, they are posted within a second.
+    pub journal_patience: Option<SignedDuration>,
 }
 
 impl Default for Settings {
@@ -104,7 +110,16 @@ impl Default for Settings {
             direct_rows_below: 100_000,
             attempts_max: 6,
             rollup_bytes_max: 256 << 20,
+            index_partitions: 8,
+            journal_patience: None,
         }
+    }
+}
+
+impl Settings {
+    /// For storage that charges for each call, and limits each partition's rate.
+    pub fn metered() -> Self {
+        Self { index_partitions: 63, journal_patience: Some(SignedDuration::from_mins(5)), ..Self::default() }
     }
 }
 
@@ -119,6 +134,7 @@ impl Engine {
             rollups,
             catalogues: Arc::new(cache::Cache::new(definitions::REMEMBERED_BYTES_MAX)),
             documents: Arc::new(cache::Cache::new(reports::REMEMBERED_BYTES_MAX)),
+            group_catalogues: Arc::new(cache::Cache::new(definitions::REMEMBERED_BYTES_MAX)),
             settings: Arc::new(settings),
             acceptances: Arc::default(),
             databases: None,

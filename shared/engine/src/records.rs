@@ -19,10 +19,8 @@ use crate::{
     runs::{Slot, Watch},
 };
 
-/// Enough to spread the index's writes, and few enough that an idle tick is cheap.
-pub(crate) const DUE_PARTITIONS: u8 = 8;
-/// The index's last partition holds the runs that are late, slow, waiting or failed.
-pub(crate) const TROUBLE_PARTITION: u8 = DUE_PARTITIONS;
+/// Holds the runs that are late, slow, waiting or failed. Other work is spread from 1 on.
+pub(crate) const TROUBLE_PARTITION: u8 = 0;
 
 /// A due time that has passed however any clock is set.
 pub(crate) const AT_ONCE: Timestamp = Timestamp::UNIX_EPOCH;
@@ -64,11 +62,15 @@ pub(crate) struct Work {
 }
 
 impl Work {
-    /// Where the index lists the item with that key.
-    fn partition(&self, key: &Key) -> u8 {
-        match &self.watch {
-            Some(watch) if watch.is_troubled => TROUBLE_PARTITION,
-            _ => (xxh3_64(key.partition.as_bytes()) % u64::from(DUE_PARTITIONS)) as u8,
+    fn is_troubled(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.is_troubled)
+    }
+
+    /// Where an index of that many partitions lists the item with that key.
+    fn partition(&self, key: &Key, partitions: u8) -> u8 {
+        match self.is_troubled() {
+            true => TROUBLE_PARTITION,
+            false => 1 + (xxh3_64(key.partition.as_bytes()) % u64::from(partitions)) as u8,
         }
     }
 }
@@ -104,6 +106,7 @@ impl<R: DeserializeOwned> Stored<R> {
 pub(crate) struct Transaction {
     tag: Tag,
     now: Timestamp,
+    index_partitions: u8,
     actions: Vec<Action>,
 }
 
@@ -142,7 +145,7 @@ impl Transaction {
                 watch: record.watch(),
                 slots: record.slots(),
             };
-            Due { partition: work.partition(&key), at, work: encoding::to_text(&work) }
+            Due { partition: work.partition(&key, self.index_partitions), at, work: encoding::to_text(&work) }
         });
         self.actions
             .push(Action::Put(Item { key, tag: self.tag, body: encoding::to_bytes(record), due }, condition));
@@ -211,7 +214,8 @@ impl Engine {
     }
 
     pub(crate) fn transaction(&self) -> Transaction {
-        Transaction { tag: Tag(self.host.random.next_u64()), now: self.now(), actions: Vec::new() }
+        let (tag, index_partitions) = (Tag(self.host.random.next_u64()), self.settings.index_partitions);
+        Transaction { tag, now: self.now(), index_partitions, actions: Vec::new() }
     }
 
     /// Writes one record if its item is as it was read. Nothing comes back if that race was lost.

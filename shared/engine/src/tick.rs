@@ -9,9 +9,11 @@ use daybook_storage::{DueItem, Key};
 use futures_util::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     Engine, Message, Result, encoding,
+    objects::REQUESTS_AT_ONCE,
     records::{Record, RecordType, TROUBLE_PARTITION, Work},
     runs::Standing,
 };
@@ -90,13 +92,12 @@ impl Tick {
     }
 }
 
-/// The messages of the work, the longest due first, and equal ones once.
-pub(crate) fn messages_of(mut due: Vec<(Timestamp, Work)>) -> Vec<Message> {
+/// The messages of the work, the longest due first, and equal ones once. `sent` holds their hashes.
+pub(crate) fn messages_of(mut due: Vec<(Timestamp, Work)>, sent: &mut BTreeSet<u128>) -> Vec<Message> {
     due.sort_by_key(|(at, _)| *at);
-    let mut seen = BTreeSet::new();
     due.into_iter()
         .map(|(_, work)| work.message)
-        .filter(|message| seen.insert(encoding::plain(message)))
+        .filter(|message| sent.insert(xxh3_128(encoding::plain(message).as_bytes())))
         .collect()
 }
 
@@ -110,9 +111,8 @@ impl Engine {
         let was = self.read::<Sweep>(&Sweep::default().key()).await?;
         let Sweep { swept_at, unfinished } = was.as_ref().map(|was| was.record.clone()).unwrap_or_default();
         let (now, is_resumed) = (self.now(), unfinished.is_some());
-        let cursors = (0..=TROUBLE_PARTITION).map(|partition| (partition, None)).collect();
-        let mut pass = unfinished.unwrap_or(Pass { until: now, cursors });
-        let mut tick = Tick::default();
+        let mut pass = unfinished.unwrap_or_else(|| self.pass_until(now));
+        let (mut tick, mut sent) = (Tick::default(), BTreeSet::new());
         loop {
             let mut due = self.next_pages(&mut pass).await?;
             due.iter().for_each(|(at, work)| tick.observe(*at, work, now));
@@ -123,7 +123,7 @@ impl Engine {
                     .map_or(0, |at| sendings(at.duration_since(due_since)));
                 *at <= pass.until && sent < sendings(pass.until.duration_since(due_since))
             });
-            let messages = messages_of(due);
+            let messages = messages_of(due, &mut sent);
             self.send(&messages).await?;
             tick.woken += messages.len() as u64;
             tick.complete = pass.cursors.is_empty();
@@ -139,16 +139,29 @@ impl Engine {
         self.save(sweep, was.as_ref()).await.map(|_| tick)
     }
 
-    /// A page of each partition that has more. Runs in trouble are all read, due or not, for the alarms.
+    pub(crate) fn index_partitions(&self) -> impl Iterator<Item = u8> {
+        TROUBLE_PARTITION..=self.settings.index_partitions
+    }
+
+    fn pass_until(&self, until: Timestamp) -> Pass {
+        Pass { until, cursors: self.index_partitions().map(|partition| (partition, None)).collect() }
+    }
+
+    /// A page of each of the first partitions that have more, which is as much as can be sent
+    /// between two looks at the deadline. Runs in trouble are all read, due or not, for the alarms.
     async fn next_pages(&self, pass: &mut Pass) -> Result<Vec<(Timestamp, Work)>> {
         let until = |partition| if partition == TROUBLE_PARTITION { Timestamp::MAX } else { pass.until };
-        let reads = pass.cursors.iter().map(|(partition, after)| {
+        let reads = pass.cursors.iter().take(REQUESTS_AT_ONCE).map(|(partition, after)| {
             self.storage.table.due(*partition, until(*partition), after.as_deref())
         });
         let pages = try_join_all(reads.collect::<Vec<_>>()).await?;
         let due = pages.iter().flat_map(|page| &page.items).filter_map(decode).collect();
-        let continued = pass.cursors.keys().zip(pages).filter(|(_, page)| page.next.is_some());
-        pass.cursors = continued.map(|(partition, page)| (*partition, page.next)).collect();
+        let mut pages = pages.into_iter();
+        pass.cursors.retain(|_, after| {
+            let Some(page) = pages.next() else { return true };
+            *after = page.next;
+            after.is_some()
+        });
         Ok(due)
     }
 
@@ -167,10 +180,7 @@ impl Engine {
     /// Everything that is due now, whenever it was last sent, and the alarms' figures.
     pub(crate) async fn survey(&self) -> Result<(Vec<(Timestamp, Work)>, Tick)> {
         let now = self.now();
-        let mut pass = Pass {
-            until: now,
-            cursors: (0..=TROUBLE_PARTITION).map(|partition| (partition, None)).collect(),
-        };
+        let mut pass = self.pass_until(now);
         let (mut due, mut tick) = (Vec::new(), Tick { complete: true, ..Tick::default() });
         while !pass.cursors.is_empty() {
             due.extend(self.next_pages(&mut pass).await?);

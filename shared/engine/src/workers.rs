@@ -73,7 +73,7 @@ impl Engine {
                 let stuck_on = pool.last_error.filter(|_| !due.is_empty());
                 return stuck_on.map_or(Ok(Tick { woken, ..tick }), Err);
             }
-            let messages = messages_of(due.clone());
+            let messages = messages_of(due.clone(), &mut Default::default());
             self.send(&messages).await?;
             (woken, before) = (woken + messages.len() as u64, due);
         }

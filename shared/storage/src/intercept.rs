@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use crate::{
     Action, Creation, Delivery, DueItem, Envelope, Error, Item, Key, Lane, Link, LinkPurpose, ObjectInfo,
     Objects, Page, Query, Queue, Result, Storage, Table, Written,
+    limits::{index_bytes, item_bytes},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +40,9 @@ pub enum Verdict {
 pub trait Interceptor: Send + Sync {
     /// The call waits for as long as this does.
     async fn before(&self, call: Call<'_>) -> Verdict;
+
+    /// Told the size of the items or the part of an object that a call has read. The reply waits.
+    async fn after_read(&self, _call: Call<'_>, _bytes: usize) {}
 }
 
 #[async_trait]
@@ -70,6 +74,21 @@ impl Intercepted {
             Verdict::LoseReply => work.await.and(Err(Error::Failed("the reply was lost".to_owned()))),
         }
     }
+
+    async fn read<T: Sync>(
+        &self,
+        call: Call<'_>,
+        work: impl Future<Output = Result<T>>,
+        bytes_of: fn(&T) -> usize,
+    ) -> Result<T> {
+        let reply = self.pass(call, work).await?;
+        self.interceptor.after_read(call, bytes_of(&reply)).await;
+        Ok(reply)
+    }
+}
+
+fn object_bytes(object: &Option<Bytes>) -> usize {
+    object.as_ref().map_or(0, Bytes::len)
 }
 
 #[async_trait]
@@ -79,11 +98,11 @@ impl Objects for Intercepted {
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        self.pass(Call::GetObject(key), self.storage.objects.get(key)).await
+        self.read(Call::GetObject(key), self.storage.objects.get(key), object_bytes).await
     }
 
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>> {
-        self.pass(Call::GetObject(key), self.storage.objects.get_range(key, range)).await
+        self.read(Call::GetObject(key), self.storage.objects.get_range(key, range), object_bytes).await
     }
 
     async fn list(&self, prefix: &str, after: Option<&str>) -> Result<Page<ObjectInfo>> {
@@ -102,15 +121,16 @@ impl Objects for Intercepted {
 #[async_trait]
 impl Table for Intercepted {
     async fn get(&self, key: &Key) -> Result<Option<Item>> {
-        self.pass(Call::GetItem(key), self.storage.table.get(key)).await
+        self.read(Call::GetItem(key), self.storage.table.get(key), |item| item.as_ref().map_or(0, item_bytes)).await
     }
 
     async fn query(&self, query: &Query) -> Result<Page<Item>> {
-        self.pass(Call::Query(query), self.storage.table.query(query)).await
+        self.read(Call::Query(query), self.storage.table.query(query), |page| page.items.iter().map(item_bytes).sum()).await
     }
 
     async fn due(&self, partition: u8, until: Timestamp, after: Option<&str>) -> Result<Page<DueItem>> {
-        self.pass(Call::Due, self.storage.table.due(partition, until, after)).await
+        let bytes_of = |page: &Page<DueItem>| page.items.iter().map(|item| index_bytes(&item.key, &item.due)).sum();
+        self.read(Call::Due, self.storage.table.due(partition, until, after), bytes_of).await
     }
 
     async fn write(&self, actions: Vec<Action>) -> Result<Written> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Item;
+use crate::{Due, Item, Key};
 
 pub const OBJECT_KEY_BYTES: usize = 1024;
 /// The most that one put can hold.
@@ -34,4 +34,9 @@ const ITEM_OVERHEAD_BYTES: usize = 100;
 pub fn item_bytes(item: &Item) -> usize {
     let work = item.due.as_ref().map_or(0, |due| due.work.len());
     ITEM_OVERHEAD_BYTES + item.key.partition.len() + item.key.sort.len() + item.body.len() + work
+}
+
+/// The size of an item's copy in the index.
+pub fn index_bytes(key: &Key, due: &Due) -> usize {
+    ITEM_OVERHEAD_BYTES + key.partition.len() + key.sort.len() + due.work.len()
 }

@@ -34,7 +34,7 @@ impl Owner {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct CatalogueVersion {
+pub(crate) struct CatalogueVersion {
     owner: Owner,
     /// From 1, without gaps. Number 0 is empty, and is not stored.
     number: u32,

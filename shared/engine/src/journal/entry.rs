@@ -9,7 +9,7 @@ use daybook_compute::{
 };
 use daybook_model::{TenantId, Window, event};
 use daybook_storage::Key;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -20,14 +20,13 @@ use crate::{
 
 /// One partition takes about a thousand writes a second.
 pub(super) const PARTITIONS: u32 = 4;
-/// By then the message that wakes the poster must have been lost.
-const OVERDUE_AFTER: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub tenant: TenantId,
     pub origin: Origin,
-    pub written_at: Timestamp,
+    /// When the tick has it posted, if nothing else has by then.
+    pub due_at: Timestamp,
     pub body: Body,
 }
 
@@ -54,8 +53,7 @@ impl Record for Entry {
     }
 
     fn due(&self) -> Option<(Timestamp, Message)> {
-        let at = self.written_at.checked_add(OVERDUE_AFTER).unwrap_or(self.written_at);
-        Some((at, Message::Post { tenant: self.tenant.clone() }))
+        Some((self.due_at, Message::Post { tenant: self.tenant.clone() }))
     }
 
     fn references(&self) -> Vec<Reference> {
@@ -86,6 +84,10 @@ impl Rows {
             fields.insert(name.to_owned(), values);
         }
         Some(Self { times: batch.times().to_vec(), fields })
+    }
+
+    pub fn count(&self) -> u64 {
+        self.times.len() as u64
     }
 
     pub fn earliest(&self) -> Option<Timestamp> {

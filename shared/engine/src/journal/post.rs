@@ -99,13 +99,18 @@ impl Entry {
 impl Engine {
     /// Posts every entry that is present now, and gives a ledger that holds them all.
     pub async fn post(&self, tenant: &Tenant) -> Result<Ledger> {
+        self.post_all(tenant).await?;
+        self.ledger(&tenant.id).await
+    }
+
+    async fn post_all(&self, tenant: &Tenant) -> Result<()> {
         let seals = self.post_all_but_seals(tenant).await?;
         if !seals.is_empty() {
             // A pass is no snapshot: it can see a seal and miss an event acknowledged before it.
             self.post_all_but_seals(tenant).await?;
             let _seals_are_never_purged = self.post_entries(tenant, &seals).await?;
         }
-        self.ledger(&tenant.id).await
+        Ok(())
     }
 
     /// The ledger as it will be once the journal is posted. Nothing is committed.
@@ -142,7 +147,7 @@ impl Engine {
         let turn = self.acceptances.turn_to_post(tenant);
         let _turn = turn.lock().await;
         match self.tenant_by_id(tenant).await? {
-            Some(tenant) => self.post(&tenant).await.map(drop),
+            Some(tenant) => self.post_all(&tenant).await,
             // A batch that was on its way when its tenant was deleted.
             None => self.delete_entries(&Pass::new(self, tenant).next_round(self).await?).await,
         }

@@ -12,6 +12,8 @@ use crate::{Engine, Result, objects::concurrently};
 const RUNS_MERGED: usize = 4;
 /// A merge with more entries is divided by hash, so that no merge outgrows memory.
 const RUN_ENTRIES_MAX: usize = 2_000_000;
+/// Reading this many entries with the directory takes less time than a second request.
+const WHOLE_ENTRIES_MAX: u64 = 16_384;
 
 impl Engine {
     /// The entries of a run that have the family of one of the sorted `wanted`.
@@ -30,8 +32,18 @@ impl Engine {
     }
 
     async fn read_buckets(&self, run: &IndexRun, buckets: Vec<usize>) -> Result<Vec<Bytes>> {
-        let slots = self.fetch_ranges(&run.key, &run.slot_ranges(&buckets)).await?;
-        let entries = self.fetch_ranges(&run.key, &run.entry_ranges(&slots)?).await?;
+        let mut ranges = run.slot_ranges(&buckets);
+        let is_whole = run.entries <= WHOLE_ENTRIES_MAX;
+        if is_whole {
+            ranges.insert(0, 0..ranges[0].start);
+        }
+        let mut slots = self.fetch_ranges(&run.key, &ranges).await?;
+        let whole = is_whole.then(|| slots.remove(0));
+        let ranges = run.entry_ranges(&slots)?;
+        let entries = match whole {
+            Some(whole) => ranges.iter().map(|range| whole.slice(range.start as usize..range.end as usize)).collect(),
+            None => self.fetch_ranges(&run.key, &ranges).await?,
+        };
         run.verify(&buckets, &slots, &entries)?;
         Ok(entries)
     }

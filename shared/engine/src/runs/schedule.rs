@@ -103,9 +103,9 @@ impl Engine {
     }
 
     pub(crate) async fn schedule(&self, id: &TenantId, deadline: Timestamp) -> Result<()> {
-        // The nudge is read first, so that what it announces is in what is read next.
-        let nudge = self.read::<Nudge>(&key_of(id, "nudge")).await?;
-        let was = self.read::<Agenda>(&key_of(id, "agenda")).await?;
+        // These are read first, so that the tenant and its definitions are at least as new as they are.
+        let [nudge, was] = ["nudge", "agenda"].map(|item| key_of(id, item));
+        let (nudge, was) = tokio::try_join!(biased; self.read::<Nudge>(&nudge), self.read::<Agenda>(&was))?;
         let Some(tenant) = self.tenant_by_id(id).await? else {
             return Ok(self.storage.table.delete(&[key_of(id, "nudge"), key_of(id, "agenda")]).await?);
         };

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use daybook_model::TenantId;
-use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -52,12 +51,12 @@ impl Engine {
         let now = self.now();
         let (mut live, mut oldest_due) = (Vec::new(), now);
         let mut agendas = BTreeMap::new();
-        let reads = (0..=TROUBLE_PARTITION).map(|partition| {
+        let reads = self.index_partitions().map(|partition| {
             // A run that is not in trouble is due again within its lease, and an agenda at any time.
             let is_near = tenant.is_some() && partition != TROUBLE_PARTITION;
             self.all_work(partition, if is_near { now + LEASE_MAX } else { Timestamp::MAX })
         });
-        for (at, work) in try_join_all(reads.collect::<Vec<_>>()).await?.into_iter().flatten() {
+        for (at, work) in concurrently(reads.collect()).await?.into_iter().flatten() {
             let owner = work.message.tenant();
             if tenant.is_some() && tenant != owner {
                 continue;

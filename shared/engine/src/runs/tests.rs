@@ -3,6 +3,7 @@ mod closing;
 mod direct;
 mod evidence;
 mod failure;
+mod metered;
 mod races;
 mod readiness;
 mod revisions;
