@@ -164,7 +164,9 @@ impl Engine {
 
     /// Every member's work reads this one partition, so it is asked only whether there is a successor.
     async fn group_catalogue(&self, tenant: &Tenant) -> Result<CatalogueVersion> {
-        let Some(group) = &tenant.group else { return Ok(CatalogueVersion::empty(Owner::Group(String::new()))) };
+        let Some(group) = &tenant.group else {
+            return Ok(CatalogueVersion::empty(Owner::Group(String::new())));
+        };
         let name = xxh3_128(group.as_bytes());
         if let Some(known) = self.group_catalogues.get(name)
             && self.storage.table.get(&known.next_key()).await?.is_none()
@@ -172,7 +174,11 @@ impl Engine {
             return Ok(CatalogueVersion::clone(&known));
         }
         let latest = self.latest_catalogue(Owner::Group(group.clone())).await?;
-        self.group_catalogues.put(name, Arc::new(latest.clone()), ENTRY_BYTES * latest.catalogue.keys().count());
+        self.group_catalogues.put(
+            name,
+            Arc::new(latest.clone()),
+            ENTRY_BYTES * latest.catalogue.keys().count(),
+        );
         Ok(latest)
     }
 }

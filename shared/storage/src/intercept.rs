@@ -121,15 +121,20 @@ impl Objects for Intercepted {
 #[async_trait]
 impl Table for Intercepted {
     async fn get(&self, key: &Key) -> Result<Option<Item>> {
-        self.read(Call::GetItem(key), self.storage.table.get(key), |item| item.as_ref().map_or(0, item_bytes)).await
+        self.read(Call::GetItem(key), self.storage.table.get(key), |item| item.as_ref().map_or(0, item_bytes))
+            .await
     }
 
     async fn query(&self, query: &Query) -> Result<Page<Item>> {
-        self.read(Call::Query(query), self.storage.table.query(query), |page| page.items.iter().map(item_bytes).sum()).await
+        self.read(Call::Query(query), self.storage.table.query(query), |page| {
+            page.items.iter().map(item_bytes).sum()
+        })
+        .await
     }
 
     async fn due(&self, partition: u8, until: Timestamp, after: Option<&str>) -> Result<Page<DueItem>> {
-        let bytes_of = |page: &Page<DueItem>| page.items.iter().map(|item| index_bytes(&item.key, &item.due)).sum();
+        let bytes_of =
+            |page: &Page<DueItem>| page.items.iter().map(|item| index_bytes(&item.key, &item.due)).sum();
         self.read(Call::Due, self.storage.table.due(partition, until, after), bytes_of).await
     }
 

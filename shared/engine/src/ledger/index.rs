@@ -41,7 +41,9 @@ impl Engine {
         let whole = is_whole.then(|| slots.remove(0));
         let ranges = run.entry_ranges(&slots)?;
         let entries = match whole {
-            Some(whole) => ranges.iter().map(|range| whole.slice(range.start as usize..range.end as usize)).collect(),
+            Some(whole) => {
+                ranges.iter().map(|range| whole.slice(range.start as usize..range.end as usize)).collect()
+            }
             None => self.fetch_ranges(&run.key, &ranges).await?,
         };
         run.verify(&buckets, &slots, &entries)?;

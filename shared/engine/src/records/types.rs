@@ -75,7 +75,9 @@ fn inspect<R: Record>(item: &Item) -> Result<Vec<Reference>> {
         (Some((at, message)), Some(due)) => {
             let work: Work = encoding::from_bytes(&name, due.work.as_bytes())?;
             let expected = (at.as_microsecond(), &message, item.tag.0, work.is_troubled());
-            if (due.at.as_microsecond(), &work.message, work.tag, due.partition == super::TROUBLE_PARTITION) != expected {
+            if (due.at.as_microsecond(), &work.message, work.tag, due.partition == super::TROUBLE_PARTITION)
+                != expected
+            {
                 return damaged("its due time is not that of its work");
             }
         }

@@ -42,7 +42,12 @@ impl Engine {
         }
     }
 
-    async fn compute_and_publish(&self, run: Stored<Run>, tenant: Stored<Tenant>, shard: &Shard) -> Result<()> {
+    async fn compute_and_publish(
+        &self,
+        run: Stored<Run>,
+        tenant: Stored<Tenant>,
+        shard: &Shard,
+    ) -> Result<()> {
         let definition = self.definition_of(&run, &tenant).await?;
         let question = run.question(&tenant.calendar, &definition)?;
         let room = self.room_for(shard.rows()).await;

@@ -51,7 +51,12 @@ pub(super) fn superseded_by(revision: u32) -> String {
 }
 
 impl Engine {
-    async fn commit_with_any_news(&self, transaction: Transaction, run: &Run, news: Option<News>) -> Result<Race> {
+    async fn commit_with_any_news(
+        &self,
+        transaction: Transaction,
+        run: &Run,
+        news: Option<News>,
+    ) -> Result<Race> {
         if let Some(news) = news
             && let Some(tenant) = self.tenant_by_id(&run.id.tenant).await?
         {

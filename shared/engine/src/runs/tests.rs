@@ -83,7 +83,7 @@ fn tiny_shards() -> Settings {
 }
 
 /// Small runs go the way of large ones.
-pub(crate) fn always_staged() -> Settings {
+fn always_staged() -> Settings {
     Settings { direct_rows_below: 0, ..Settings::default() }
 }
 
@@ -108,6 +108,10 @@ impl World {
     /// The usual report, applied when the usual day began, which has now ended.
     pub async fn new(more: &str) -> Self {
         Self::with(more, Settings::default()).await
+    }
+
+    pub async fn staging(more: &str) -> Self {
+        Self::with(more, always_staged()).await
     }
 
     pub async fn with(more: &str, settings: Settings) -> Self {

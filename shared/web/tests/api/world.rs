@@ -79,7 +79,9 @@ impl World {
             }
         };
         let watched = Storage::memory(clock.clone()).intercepted(Arc::new(watcher));
-        let engine = Engine::new(watched, Host::system(clock.clone()), Settings::default());
+        // Small runs are staged too, so that their shards can be seen, and made to fail.
+        let settings = Settings { direct_rows_below: 0, ..Settings::default() };
+        let engine = Engine::new(watched, Host::system(clock.clone()), settings);
         let operator = engine.create_first_operator_key().await.unwrap().unwrap().key;
         let world =
             Self { router: daybook_web::router(engine.clone(), options), engine, clock, operator, storage };

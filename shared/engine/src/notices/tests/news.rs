@@ -52,7 +52,6 @@ async fn whichever_write_fails_or_loses_its_reply_each_subscriber_hears_under_on
         for unlucky in 0..8 {
             let (world, post) = subscribed(&mailboxes(2)).await;
             world.plan(DAY).await;
-            world.work_lane(Lane::Today).await;
             let writes = std::sync::atomic::AtomicUsize::new(0);
             let world = world.through(move |call: Call| match call {
                 Call::Write(_) if writes.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == unlucky => {
@@ -80,7 +79,7 @@ async fn a_superseded_run_notifies_nobody() {
     world.close(DAY).await;
     world.send(&[sale("b", 5)]).await;
     let slow = world.plan(DAY).await;
-    let stalled = world.take(Lane::Today).await;
+    let stalled = world.take(Lane::Runs).await;
     world.send(&[sale("c", 1)]).await;
     rerun(&world, true).await;
     world.handle(&stalled).await;

@@ -103,7 +103,7 @@ async fn cancelling_a_backfill_stops_its_open_runs_and_starts_no_more() {
 
 #[tokio::test]
 async fn todays_report_takes_the_next_slot_beside_a_year_of_backfill_which_still_advances() {
-    let world = World::new("").await;
+    let world = World::staging("").await;
     world.backfill("acme", &request("2025-06-11", "2026-06-10", "365")).await.unwrap();
     world.work_lane(Lane::Runs).await;
     let history = world.take(Lane::History).await;
@@ -121,7 +121,7 @@ async fn todays_report_takes_the_next_slot_beside_a_year_of_backfill_which_still
 
 #[tokio::test]
 async fn a_tenant_with_one_run_starts_within_a_round_of_one_with_a_thousand() {
-    let world = World::new("[tenants.small]\ntimezone = \"UTC\"").await;
+    let world = World::staging("[tenants.small]\ntimezone = \"UTC\"").await;
     world.backfill("acme", &request("2023-09-15", "2026-06-10", "1000")).await.unwrap();
     world.work_lane(Lane::Runs).await;
     world.backfill("small", &request("2026-06-01", "2026-06-01", "1")).await.unwrap();

@@ -141,7 +141,7 @@ async fn shards_are_even_and_use_every_processor_when_that_pays() {
 }
 
 #[tokio::test]
-async fn a_small_run_costs_three_writes_two_objects_and_two_messages() {
+async fn a_small_run_costs_two_writes_one_object_and_one_message() {
     let world = World::new("").await;
     world.post(&sales(20)).await;
     world.tick().await;
@@ -152,7 +152,7 @@ async fn a_small_run_costs_three_writes_two_objects_and_two_messages() {
         _ => None,
     });
     counted.close(DAY).await;
-    assert_eq!(*calls.lock().unwrap(), ["write", "message", "object", "write", "message", "object", "write"]);
+    assert_eq!(*calls.lock().unwrap(), ["write", "message", "object", "write"]);
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ async fn a_small_run_takes_one_message_and_gives_the_figures_of_a_staged_one() {
     assert_eq!(world.states(DAY).await, [RunState::Published]);
     assert_eq!((world.run(&run).await.shards.done, world.objects("staged").await.len()), (1, 0));
 
-    let staged = World::with("", always_staged()).await;
+    let staged = World::staging("").await;
     staged.post(&sales(3)).await;
     staged.close(DAY).await;
     assert_eq!(staged.objects("staged").await.len(), 1);

@@ -108,7 +108,7 @@ async fn a_damaged_segment_or_artifact_is_named_and_gives_no_figure() {
 
 #[tokio::test]
 async fn a_cancelled_run_stops_with_its_reason_and_stays_cancelled() {
-    let world = World::new("").await;
+    let world = World::staging("").await;
     world.set(START);
     world.tick_only().await;
     world.work_lane(Lane::Runs).await;
@@ -127,7 +127,7 @@ async fn a_cancelled_run_stops_with_its_reason_and_stays_cancelled() {
 
 #[tokio::test]
 async fn a_disabled_tenant_neither_generates_nor_downloads_and_catches_up_when_enabled() {
-    let world = World::new("").await;
+    let world = World::staging("").await;
     world.close("2026-06-10").await;
     world.set(START);
     world.tick_only().await;
@@ -156,7 +156,7 @@ async fn a_disabled_tenant_neither_generates_nor_downloads_and_catches_up_when_e
 
 #[tokio::test]
 async fn a_rerun_stops_when_its_key_is_revoked_and_the_facts_that_it_held_are_not_lost() {
-    let world = World::new("").await;
+    let world = World::staging("").await;
     world.close(DAY).await;
     let key = world.engine.create_key(&Actor::Owner, Grant::operator()).await.unwrap();
     world.send(&[sale("late", 5)]).await;

@@ -41,5 +41,6 @@ async fn a_stream_of_events_wakes_the_poster_now_and_then() {
     assert!((3..25).contains(&wakings), "{wakings}");
     // The entries lie in several partitions of the index, which are not all read together.
     world.tick_only().await;
-    assert_eq!(world.take(Lane::Posting).await.len(), 1);
+    let messages = world.take(Lane::Posting).await;
+    assert_eq!(messages.iter().filter(|message| matches!(message, Message::Post { .. })).count(), 1);
 }

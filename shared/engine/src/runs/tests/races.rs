@@ -142,7 +142,7 @@ async fn a_run_overtaken_between_its_reading_and_its_writing_of_the_pointer_read
 
 #[tokio::test]
 async fn a_stalled_revision_never_publishes_after_a_later_one_ended_as_unchanged() {
-    let world = World::new("").await;
+    let world = World::staging("").await;
     world.send(&[sale("a", 100)]).await;
     world.close(DAY).await;
     world.send(&[sale("late", 5)]).await;

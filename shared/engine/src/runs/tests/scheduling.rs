@@ -22,7 +22,7 @@ async fn assert_starts_at(world: &World, date: &str, instant: &str) {
 
 #[tokio::test]
 async fn a_report_waits_for_its_time_and_then_for_capacity() {
-    let world = World::new("").await;
+    let world = World::staging("").await;
     assert_eq!(world.waiting_for(DAY).await, Some(WaitingFor::Time));
     assert_mentions(Some(&world.report(DAY).await.unwrap_err().message), "waiting for time");
     world.set(START);
@@ -96,7 +96,7 @@ async fn a_change_of_zone_leaves_no_gap_and_no_overlap() {
 
 #[tokio::test]
 async fn after_three_days_down_each_missed_report_is_made_for_its_own_date_the_most_urgent_first() {
-    let world = World::new("").await;
+    let world = World::staging("").await;
     world.pass_minutes(55).await;
     world.set("2026-06-14T03:00+08:00");
     let days = ["2026-06-11", "2026-06-12", "2026-06-13"];
