@@ -67,6 +67,9 @@ fn settings(dice: &Dice) -> Settings {
         shard_rows_max: dice.pick(&[1, 4, usual.shard_rows_max]),
         shard_rows_large: dice.pick(&[2, usual.shard_rows_large]),
         attempts_max: dice.pick(&[2, usual.attempts_max]),
+        direct_rows_below: dice.pick(&[0, usual.direct_rows_below]),
+        index_partitions: dice.pick(&[1, 1, 3]),
+        journal_patience: dice.pick(&[usual.journal_patience, Settings::metered().journal_patience]),
         ..usual
     }
 }

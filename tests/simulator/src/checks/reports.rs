@@ -87,9 +87,15 @@ impl World {
             .require(published == Some(document), format_args!("{document:?}"))?;
         let (history, window) =
             (records.history(tenant), Window { start: document.window.start, end: document.window.end });
-        match report.stale || history.may_be_purged(window.start) {
-            true => Ok(()),
-            false => history.explain_count(document.events, window, reading),
+        // The report's own count of events is no figure, and a run that ends as unchanged leaves it alone.
+        let counts = document.totals.iter().map(|total| total.get("events")?.parse::<u64>().ok());
+        match counts.sum::<Option<u64>>() {
+            Some(count)
+                if !document.totals.is_empty() && !report.stale && !history.may_be_purged(window.start) =>
+            {
+                history.explain_count(count, window, reading)
+            }
+            _ => Ok(()),
         }
     }
 }
