@@ -64,7 +64,8 @@ pub(crate) fn open(input: &Input, plan: &Plan, findings: &mut Findings) -> Resul
     let content = |length: u64| {
         let stream: Box<dyn Read> =
             if is_gzip { Box::new(Inflater::new(input)) } else { Box::new(input.cursor(0)) };
-        let mut bytes = Vec::new();
+        // Growing it would take twice as much, and what is never filled costs nothing.
+        let mut bytes = Vec::with_capacity(length as usize);
         stream.take(length).read_to_end(&mut bytes).map(|_| bytes).map_err(text::unreadable)
     };
     let seekable = || match is_gzip.then(|| content(UNPACKED_BYTES_MAX + 1)).transpose()? {

@@ -11,7 +11,7 @@ use crate::{
     findings::Findings,
     formats::{self, Chunk, Format, Position},
     interpret::{self, Events, Origin, Prior},
-    limits::FIELDS_MAX,
+    limits::{FIELDS_MAX, HEADER_ROWS_MAX},
     plan::{Plan, Request},
     problems::{Problem, Problems, Refusal},
     rows::too_many_fields,
@@ -216,7 +216,10 @@ fn missing_column(plan: &Plan, headings: &[String]) -> Option<Problem> {
     let listed: Vec<String> = named.clone().take(HEADINGS_SHOWN_MAX).map(|heading| quoted(heading)).collect();
     let advice = match nearest(column, named) {
         _ if plan.mapping().time_column.is_empty() && option == "--time-column" => {
-            "say which has the events' times with --time-column".to_owned()
+            format!(
+                "say which has the events' times with --time-column; a header must be in the first \
+                 {HEADER_ROWS_MAX} rows"
+            )
         }
         Some(nearest) => format!("did you mean {} in {option}?", quoted(&nearest)),
         None => format!("correct {option}"),

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     columns,
+    limits::NESTING_MAX,
     plan::Plan,
     problems::{Place, Problem, Problems},
     rows::Rows,
@@ -229,6 +230,10 @@ fn is_cut_short(error: &JiterError) -> bool {
     )
 }
 
+fn too_deep() -> Problem {
+    Problem::new(format!("objects are nested more than {NESTING_MAX} deep"), "flatten the event")
+}
+
 /// Shows the text around the fault.
 fn malformed(error: &JiterError, value: &[u8]) -> Problem {
     const CONTEXT_BYTES: usize = 20;
@@ -239,6 +244,7 @@ fn malformed(error: &JiterError, value: &[u8]) -> Problem {
         JiterErrorType::JsonError(JsonErrorType::InvalidUnicodeCodePoint) => {
             ("it is not UTF-8".to_owned(), "name the file's encoding with --encoding")
         }
+        JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => return too_deep(),
         ref cause => (cause.to_string(), "correct it"),
     };
     Problem::new(format!("is not valid JSON ({cause})"), remedy)

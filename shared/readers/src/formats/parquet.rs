@@ -2,10 +2,12 @@
 
 mod claims;
 mod pages;
+mod views;
 
 use std::{
     fmt::{Display, Write},
     sync::Arc,
+    thread,
 };
 
 use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray, types::*};
@@ -23,7 +25,7 @@ use parquet::{
     errors::ParquetError,
     file::{
         FOOTER_SIZE,
-        metadata::{FooterTail, ParquetMetaDataReader},
+        metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader},
         reader::{ChunkReader, Length},
     },
 };
@@ -34,7 +36,7 @@ use super::{
     without_panics,
 };
 use crate::{
-    limits::{FIELDS_MAX, NESTING_MAX},
+    limits::{FIELDS_MAX, NESTING_MAX, RECORD_BYTES_MAX},
     plan::Plan,
     problems::{Place, Problem, Problems},
     rows::{FieldBuilder, Rows, field_names, too_many_fields},
@@ -54,13 +56,16 @@ struct Parquet {
     names: Vec<String>,
     /// Opened at the first position that is asked for.
     batches: Option<ParquetRecordBatchReader>,
+    /// The rest of a batch that was too large for one chunk.
+    ahead: Option<RecordBatch>,
+    text_bytes: u64,
 }
 
 pub(super) fn open(input: Input) -> Result<Opened, Problem> {
     if guarded(|| schema_nodes(&input))? > SCHEMA_NODES_MAX {
         return Err(too_many_fields());
     }
-    let metadata = Arc::new(guarded(|| ParquetMetaDataReader::new().parse_and_finish(&input))?);
+    let metadata = Arc::new(read_footer(&input)?);
     let mut chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
     if let Some(name) = chunks.find_map(|chunk| unsupported(chunk.compression())) {
         let remedy = "export it with Snappy, Zstandard, gzip or LZ4";
@@ -73,13 +78,30 @@ pub(super) fn open(input: Input) -> Result<Opened, Problem> {
         return Err(too_inflated());
     }
     let columns = metadata.file_metadata().schema_descr();
-    if columns.columns().iter().any(|column| column.path().parts().len() > 2 * NESTING_MAX) {
-        return Err(Problem::new(format!("its columns nest over {NESTING_MAX} deep"), "flatten them"));
-    }
     let mut headings = Vec::new();
     flatten_names("", guarded(|| parquet_to_arrow_schema(columns, None))?.fields(), &mut headings);
     let (names, file) = (field_names(&headings)?, File { input, metadata });
-    Ok((Box::new(Parquet { file, headings, names, batches: None }), Position::default()))
+    Ok((
+        Box::new(Parquet { file, headings, names, batches: None, ahead: None, text_bytes: 0 }),
+        Position::default(),
+    ))
+}
+
+/// On a stack of its own, with room for the deepest schema that so many nodes can make.
+fn read_footer(input: &Input) -> Result<ParquetMetaData, Problem> {
+    const STACK_BYTES: usize = 32 << 20;
+    let read = || {
+        let metadata = guarded(|| ParquetMetaDataReader::new().parse_and_finish(input))?;
+        let columns = metadata.file_metadata().schema_descr();
+        if columns.columns().iter().any(|column| column.path().parts().len() > 2 * NESTING_MAX) {
+            return Err(Problem::new(format!("its columns nest over {NESTING_MAX} deep"), "flatten them"));
+        }
+        Ok(metadata)
+    };
+    thread::scope(|scope| match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, read) {
+        Ok(reading) => reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(error) => Err(Problem::new(format!("it could not be read ({error})"), "try again")),
+    })
 }
 
 fn schema_nodes(input: &Input) -> Result<u64, ParquetError> {
@@ -96,7 +118,8 @@ fn batches(file: &File, before: usize, block_bytes: usize) -> Result<ParquetReco
     let (columns, rows) = (file.metadata.file_metadata().schema_descr(), file.num_rows());
     let stated_bytes = claims::unpacked_bytes(&file.metadata) as usize / rows.max(1);
     let row_bytes = stated_bytes.max(CELL_BYTES * columns.num_columns().max(8));
-    let levels = parquet_to_arrow_field_levels(columns, ProjectionMask::all(), None)?;
+    let fields = parquet_to_arrow_schema(columns, None)?.fields().iter().map(views::with_views).collect();
+    let levels = parquet_to_arrow_field_levels(columns, ProjectionMask::all(), Some(&fields))?;
     let rest = (before > 0)
         .then(|| vec![RowSelector::skip(before), RowSelector::select(rows.saturating_sub(before))].into());
     ParquetRecordBatchReader::try_new_with_row_groups(
@@ -152,6 +175,9 @@ impl Format for Parquet {
     fn next(&mut self, position: &mut Position, block_bytes: usize) -> Result<Chunk, Problem> {
         let before = position.lines;
         let batch = guarded(|| {
+            if self.ahead.is_some() {
+                return Ok(self.ahead.take());
+            }
             let batches = match self.batches.take() {
                 Some(batches) => batches,
                 None => batches(&self.file, before as usize, block_bytes)?,
@@ -165,6 +191,14 @@ impl Format for Parquet {
             position.is_end = true;
             return Ok(Box::new(|_, _| Rows::empty()));
         };
+        let (batch, bytes, rest) = views::split(&batch, 2 * block_bytes);
+        (self.ahead, self.text_bytes) = (rest, self.text_bytes + bytes as u64);
+        if bytes > batch.num_rows() * RECORD_BYTES_MAX {
+            return Err(super::record_too_long().at(Place::Row(before + 1)));
+        }
+        if self.text_bytes > inflated_bytes_max(self.file.input.size()) {
+            return Err(too_inflated());
+        }
         position.lines += batch.num_rows() as u64;
         let columns: Vec<_> = self.headings.iter().cloned().zip(self.names.clone()).collect();
         Ok(Box::new(move |plan, problems| to_columns(&batch, &columns, before, plan, problems)))
@@ -212,7 +246,7 @@ fn write_value(array: &dyn Array, row: usize, text: &mut String) -> Option<()> {
     match array.data_type() {
         _ if array.is_null(row) => Ok(()),
         DataType::Null => Ok(()),
-        DataType::Utf8 => text.write_str(array.as_string::<i32>().value(row)),
+        DataType::Utf8View => text.write_str(array.as_string_view().value(row)),
         DataType::Boolean => write!(text, "{}", array.as_boolean().value(row)),
         DataType::Int8 => write!(text, "{}", at::<Int8Type>(array, row)),
         DataType::Int16 => write!(text, "{}", at::<Int16Type>(array, row)),
@@ -244,7 +278,7 @@ fn write_value(array: &dyn Array, row: usize, text: &mut String) -> Option<()> {
                 jiff::SignedDuration::from_nanos(nanoseconds(array, row, *unit).try_into().ok()?);
             write!(text, "{}", Time::midnight().checked_add(since_midnight).ok()?)
         }
-        DataType::Binary => text.write_str(&bytes_text(array.as_binary::<i32>().value(row))),
+        DataType::BinaryView => text.write_str(&bytes_text(array.as_binary_view().value(row))),
         DataType::FixedSizeBinary(_) => {
             text.write_str(&fixed_bytes_text(array.as_fixed_size_binary().value(row)))
         }

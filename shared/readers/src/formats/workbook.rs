@@ -47,6 +47,8 @@ struct Workbook {
     sheet: OpenSheet,
     rows: RowReader,
     ahead: VecDeque<Row>,
+    /// How much more text its cells may have. A shared text counts for each cell that has it.
+    allowance: u64,
 }
 
 #[derive(Default)]
@@ -67,7 +69,8 @@ pub(super) fn open(input: &Input, plan: &Plan, findings: &mut Findings) -> Resul
     let sheet =
         OpenSheet::try_new(MutBorrow::new(book), |book| book.borrow_mut().worksheet_cells_reader(&name));
     let (sheet, rows, ahead) = (sheet.map_err(damaged)?, RowReader::default(), VecDeque::new());
-    Ok((Box::new(Workbook { name, header, sheet, rows, ahead }), start))
+    let allowance = inflated_bytes_max(input.size());
+    Ok((Box::new(Workbook { name, header, sheet, rows, ahead, allowance }), start))
 }
 
 fn guarded<T>(read: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
@@ -156,6 +159,7 @@ impl Format for Workbook {
                 rows.push(row);
             }
         }
+        self.allowance = self.allowance.checked_sub(bytes as u64).ok_or_else(too_inflated)?;
         position.lines = rows.last().map_or(position.lines, |row| row.number);
         let (header, is_last) = (self.header.clone(), position.is_end);
         Ok(Box::new(move |plan, _| to_columns(rows, &header, is_last, plan)))

@@ -20,7 +20,7 @@ fn input_past_a_limit_is_refused() {
     };
     assert_eq!(read(nested(NESTING_MAX - 1), "").summary.events, 1);
     assert_refused(nested(NESTING_MAX), "", "nested more than 16 deep");
-    assert_refused("[".repeat(100_000), "", "recursion limit");
+    assert_refused("[".repeat(100_000), "", "nested more than 16 deep");
 }
 
 #[test]

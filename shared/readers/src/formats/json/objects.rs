@@ -153,8 +153,7 @@ impl Table<'_> {
 
     fn object(&mut self, record: &mut Record, path: &mut String, depth: usize) -> Result<(), Fault> {
         if depth > NESTING_MAX {
-            let fault = format!("objects are nested more than {NESTING_MAX} deep");
-            return Err(Problem::new(fault, "flatten the event").in_column(path).into());
+            return Err(super::too_deep().in_column(path).into());
         }
         let prefix = path.len();
         let mut has_key = record.jiter.next_object()?.map(|key| path.push_str(key)).is_some();
