@@ -241,7 +241,10 @@ impl Judge<'_> {
 
     fn count(&mut self, claim: &Claim, before: Standing, after: Standing, stands: bool, is_known: bool) {
         let tally = &mut self.settlement.tally;
-        if stands {
+        // Of equal rows the first accepted stands, even if a later import was the first to commit.
+        let is_overtaken =
+            before.content.is_some_and(|content| content.stamp > claim.stamp && content.repeats(claim));
+        if stands && !is_overtaken {
             tally.corrected += u64::from(before.content.is_some());
             tally.reverted += u64::from(is_known);
             let is_live_elsewhere =

@@ -84,3 +84,14 @@ async fn an_abandoned_upload_is_deleted_after_a_day() {
     assert_eq!(books.step(&upload, MINUTE).await.unwrap_err().kind, Kind::NotFound);
     assert!(books.object_keys().await.is_empty());
 }
+
+#[tokio::test]
+async fn rows_that_a_later_import_brought_first_are_repeats_and_stop_nothing() {
+    let books = Books::new().await;
+    let (upload, digests) = books.send_parts(&[&with_ids("a=1 b=2")]).await;
+    books.engine.submit_upload(&upload.upload, digests).await.unwrap();
+    books.clock.advance(Duration::from_secs(1));
+    books.import(&plain(), &with_ids("b=2 c=4")).await;
+    let receipt = books.step(&upload, MINUTE).await.unwrap().receipt.unwrap();
+    assert_eq!((added_repeated_corrected(&receipt), books.sum().await), ([1, 1, 0], 7));
+}
