@@ -123,7 +123,9 @@ impl Engine {
                 self.post(tenant).await?;
                 return Ok(stored.record);
             }
-            self.ledger(&tenant.id).await?.require_imports(stored.span)?;
+            // A purge that begins after this commit posts the undoing first.
+            let owner = self.existing_tenant(&tenant.id).await?;
+            self.ledger(&tenant.id).await?.require_imports(stored.span, &owner.horizons)?;
             let undone = Some(Undone {
                 repeated_by: self.repeaters_of(&stored).await?,
                 reason: reason.to_owned(),
@@ -131,6 +133,7 @@ impl Engine {
             });
             let mut transaction = self.transaction();
             transaction.put(&Import { undone, ..stored.record.clone() }, Some(&stored));
+            transaction.check(&owner);
             if self.append_undo(tenant, stored.import, stored.span, transaction).await? == Race::Lost {
                 attempts.lost().await?;
             }

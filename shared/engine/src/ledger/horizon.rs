@@ -167,9 +167,13 @@ impl Ledger {
         self.require_detail(metrics, window, PeriodKind::Hour)
     }
 
-    /// Refuses a window in which imported events may have been purged.
-    pub(crate) fn require_imports(&self, window: Window) -> Result<()> {
-        let Purged { horizons, types, .. } = &self.manifest.purged;
+    /// Refuses a window in which imported events may have been purged, or soon may be, as the ledger
+    /// has yet to catch up with the tenant's horizons.
+    pub(crate) fn require_imports(&self, window: Window, of_tenant: &Horizons) -> Result<()> {
+        let Purged { horizons, types, unfinished, .. } = &self.manifest.purged;
+        if of_tenant.beyond(horizons).iter().chain(unfinished).any(|pending| pending.overlaps(&window)) {
+            return Err(Kind::Conflict.because("events of that time are being purged; try again afterwards"));
+        }
         let mut imported = types.iter().filter(|(_, purged)| purged.has_other_events);
         match imported.find_map(|(name, _)| horizons.hiding(name, window.start)) {
             Some(horizon) => {

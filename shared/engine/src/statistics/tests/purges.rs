@@ -336,3 +336,71 @@ async fn a_purge_that_fails_at_any_step_loses_no_total_and_is_finished_by_the_ti
         }
     }
 }
+
+/// A repeat and a new payment of June, which a purge would take, and one of July.
+async fn import_late_file(books: Books) -> Result<crate::ImportReceipt> {
+    let file = "type,id,time,amount,user_id,till\n\
+        payment,2026-06-10,2026-06-10T08:00:00Z,20,a,t\n\
+        payment,june,2026-06-15T08:00:00Z,1000,a,t\n\
+        payment,july,2026-07-02T08:00:00Z,2000,a,t\n";
+    let request = ImportRequest { tenant: Some("acme".to_owned()), ..ImportRequest::default() };
+    books.engine.import(&request, &[Arc::new(BytesSource::new("late.csv", file))], &|_| ()).await
+}
+
+/// Takes the outcome of work that was to change the lifetime total, and may be refused for a purge.
+async fn assert_done_or_refused<T>(books: &Books, outcome: Result<T>, [done, refused]: [&str; 2]) -> bool {
+    assert!(outcome.as_ref().err().is_none_or(|error| error.message.contains("purged")));
+    books.work_at("2026-07-15T11:00:00Z").await;
+    assert_eq!(
+        books.top(lifetime("gross"), None).await.unwrap(),
+        [if outcome.is_ok() { done } else { refused }]
+    );
+    assert!(books.engine.check_whole(None).await.unwrap().findings.is_empty());
+    outcome.is_ok()
+}
+
+#[tokio::test]
+async fn an_import_that_a_purge_overtakes_at_any_step_counts_whole_or_is_refused() {
+    for calls in 0.. {
+        let books = with_history().await;
+        books.post().await;
+        let outcome = import_late_file(interrupted(&books, calls, purge_june(books.clone()))).await;
+        if assert_done_or_refused(&books, outcome, ["=3150", "=150"]).await {
+            return assert!(calls > 5);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_import_that_overtakes_a_purge_at_any_step_counts_whole_or_is_refused() {
+    for calls in 0.. {
+        let (books, (outcome, imported)) = (with_history().await, tokio::sync::oneshot::channel());
+        books.post().await;
+        let importer = books.clone();
+        purge_june(interrupted(
+            &books,
+            calls,
+            async move { _ = outcome.send(import_late_file(importer).await) },
+        ))
+        .await;
+        if !assert_done_or_refused(&books, imported.await.unwrap(), ["=3150", "=150"]).await {
+            return assert!(calls > 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_import_is_undone_whole_before_a_purge_and_not_at_all_after_it() {
+    for calls in 0.. {
+        let books = with_history().await;
+        let import = import_late_file(books.clone()).await.unwrap().import.unwrap();
+        let undoer = interrupted(&books, calls, purge_june(books.clone()));
+        let outcome = undoer.engine.undo_import(&books.tenant, &import, "the wrong file").await;
+        let is_undone = assert_done_or_refused(&books, outcome, ["=150", "=3150"]).await;
+        let listed = books.engine.imports(&books.tenant, None).await.unwrap().items;
+        assert_eq!(listed[0].undone.is_some(), is_undone);
+        if is_undone {
+            return assert!(calls > 1);
+        }
+    }
+}
