@@ -8,7 +8,7 @@ mod mending;
 mod reference;
 mod scope;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use daybook_storage::{Item, Query};

@@ -1,5 +1,8 @@
 //! How items, manifests and messages are stored: JSON that names its format and has a checksum.
 
+#[cfg(test)]
+mod tests;
+
 use bytes::Bytes;
 use daybook_storage::{FORMAT, Key};
 use serde::{

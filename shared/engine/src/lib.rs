@@ -97,6 +97,8 @@ pub struct Settings {
     /// How long small batches of today's events may gather in the journal, where live figures
     /// count them already. Without it, they are posted within a second.
     pub journal_patience: Option<SignedDuration>,
+    /// How much a live query or a verification holds of its partial results.
+    pub partial_bytes_max: u64,
 }
 
 impl Default for Settings {
@@ -112,6 +114,7 @@ impl Default for Settings {
             rollup_bytes_max: 256 << 20,
             index_partitions: 8,
             journal_patience: None,
+            partial_bytes_max: 1 << 30,
         }
     }
 }

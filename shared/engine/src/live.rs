@@ -93,7 +93,7 @@ impl Engine {
         }
         ledger.require_inputs(&question.metrics, &question.windows)?;
         let segments = ledger.segments_of(&question.windows).await?;
-        let merged = self.compute_here(Arc::new(question), segments, Some(&ledger)).await?;
+        let merged = self.compute_here(Arc::new(question), segments, Some(&ledger), None).await?;
         let Figures { columns, rows, totals } = merged.figures;
         let timezone = calendar.zone_at(window.start).name().to_owned();
         let window = ZonedWindow { start: window.start, end: window.end, timezone };

@@ -18,8 +18,8 @@ use crate::{
 
 /// Small segments are fetched together, up to about this many rows.
 const FETCH_ROWS_MAX: u64 = 250_000;
-/// What figures that are worked out in one process may hold at once.
-const PARTIAL_BYTES_MAX: u64 = 1 << 30;
+/// Of the figures that a process works out by itself, one at a time may hold more than this.
+const SHARED_BYTES_MAX: u64 = 64 << 20;
 /// A large step takes this much room, and a process has that much for each processor.
 pub(crate) const ROOM_OF_A_LARGE_STEP: u32 = 64;
 
@@ -111,30 +111,49 @@ impl Engine {
         error.into()
     }
 
-    /// Works out figures in this process, on every processor, and stores nothing.
+    /// Works out figures in this process, on every processor. Results that do not fit in memory are
+    /// stored for the while under `overflow`, or else refused.
     pub(crate) async fn compute_here(
         &self,
         question: Arc<Question>,
         segments: Vec<Segment>,
         ledger: Option<&Ledger>,
+        overflow: Option<&str>,
     ) -> Result<Merged> {
         let processors = self.host.processor_count();
         let shards = divide(segments, &self.settings, processors);
         let scans: Vec<_> = shards.iter().map(|shard| self.scan(&question, shard, ledger)).collect();
         let mut partials = stream::iter(scans).buffered(processors);
-        let (mut parts, mut bytes) = (Vec::new(), 0);
+        let (mut parts, mut bytes, mut stored, mut turn) = (Vec::new(), 0, Vec::new(), None);
         while let Some(partial) = partials.next().await.transpose()? {
             bytes += partial.summary.size;
-            if bytes > PARTIAL_BYTES_MAX {
-                return Err(Kind::Invalid.because(
-                    "this has over 1 GiB of groups and distinct values; choose fewer dates, or define a report",
-                ));
+            if bytes > SHARED_BYTES_MAX && turn.is_none() {
+                turn = Some(self.local.large_figures.lock().await);
             }
-            parts.push(Part { summary: partial.summary, place: Place::Memory(partial.bytes) });
+            let place = if bytes <= self.settings.partial_bytes_max {
+                Place::Memory(partial.bytes)
+            } else {
+                let prefix = overflow.ok_or_else(|| too_large(self.settings.partial_bytes_max))?;
+                let key = format!("{prefix}{}.partial", self.host.unique_name());
+                self.store(&key, partial.bytes).await?;
+                stored.push(key.clone());
+                Place::Object(key)
+            };
+            parts.push(Part { summary: partial.summary, place });
         }
-        let merged = self.merge(question.clone(), parts).await?;
-        merged.map_err(|_| Kind::Damaged.because("a result was damaged in memory"))
+        let merged = self.merge(question.clone(), parts).await;
+        if !stored.is_empty() {
+            let _or_left_to_clean_up = self.storage.objects.delete(&stored).await;
+        }
+        merged?.map_err(|_| Kind::Unavailable.because("a partial result was lost or damaged; try again"))
     }
+}
+
+fn too_large(bytes_max: u64) -> Error {
+    Kind::Invalid.because(format!(
+        "this has over {} MiB of groups and distinct values; choose fewer dates, or define a report",
+        bytes_max >> 20
+    ))
 }
 
 fn split_for_fetching(segments: &[Segment]) -> (&[Segment], &[Segment]) {

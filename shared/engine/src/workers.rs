@@ -38,6 +38,8 @@ const PASSES_MAX: u32 = 200_000;
 /// What the engines of one process share. None of it is needed for correctness.
 pub(crate) struct Local {
     pub(crate) room: Semaphore,
+    /// Held by the one live query or verification that takes much memory.
+    pub(crate) large_figures: Mutex<()>,
     /// The large plan that was read last, by its key, since each of its many shards needs it.
     pub(crate) last_plan: Mutex<Option<(String, Arc<Plan>)>>,
     /// One bit for each lane that has been sent to since a pool last asked.
@@ -48,7 +50,13 @@ pub(crate) struct Local {
 impl Local {
     pub(crate) fn new(host: &Host) -> Self {
         let room = Semaphore::new(host.processor_count().max(2) * ROOM_OF_A_LARGE_STEP as usize);
-        Self { room, last_plan: Mutex::default(), lanes_sent_to: AtomicU8::new(0), sent: Notify::new() }
+        Self {
+            room,
+            large_figures: Mutex::default(),
+            last_plan: Mutex::default(),
+            lanes_sent_to: AtomicU8::new(0),
+            sent: Notify::new(),
+        }
     }
 
     pub(crate) fn note_message_in(&self, lane: Lane) {

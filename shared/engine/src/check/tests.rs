@@ -37,23 +37,23 @@ impl World {
         self.engine.check_whole(None).await.unwrap().findings
     }
 
-    async fn found_keys(&self) -> Vec<String> {
+    pub async fn found_keys(&self) -> Vec<String> {
         self.findings().await.into_iter().map(|finding| finding.key).collect()
     }
 
-    async fn replace(&self, key: &str, bytes: Option<Bytes>) {
+    pub async fn replace(&self, key: &str, bytes: Option<Bytes>) {
         self.engine.storage.objects.delete(&[key.to_owned()]).await.unwrap();
         if let Some(bytes) = bytes {
             self.engine.store(key, bytes).await.unwrap();
         }
     }
 
-    async fn item(&self, partition: &str) -> Item {
+    pub async fn item(&self, partition: &str) -> Item {
         let keys = self.engine.keys_in(&format!("t/{}/{partition}", self.acme().await.id)).await.unwrap();
         self.engine.storage.table.get(&keys[0]).await.unwrap().unwrap()
     }
 
-    async fn put(&self, item: Item) {
+    pub async fn put(&self, item: Item) {
         _ = self.engine.storage.table.write(vec![Action::Put(item, Condition::Always)]).await.unwrap();
     }
 

@@ -43,6 +43,11 @@ impl RecordType {
         Self { partition, sort, name: type_name::<R>, inspect: inspect::<R> }
     }
 
+    #[cfg(test)]
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        AREAS.iter().flat_map(|(types, _)| *types)
+    }
+
     /// The type of the item with that key, and what suffers if it is lost.
     pub fn at(key: &Key) -> Option<(&'static Self, &'static str)> {
         let partition = key.partition.trim_end_matches(|letter: char| letter.is_ascii_digit());

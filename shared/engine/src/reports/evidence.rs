@@ -122,7 +122,8 @@ impl Engine {
         for segment in &segments {
             self.fetch_file(&File::of(segment)).await?;
         }
-        let merged = self.compute_here(run.question(&tenant.calendar, &definition)?, segments, None).await?;
+        let (question, overflow) = (run.question(&tenant.calendar, &definition)?, run.id.prefix_in("staged"));
+        let merged = self.compute_here(question, segments, None, Some(&overflow)).await?;
         let document = Arc::new(self.document(&run, tenant, definition, merged, Some(&was)).await?);
         let recomputed_sha256 = self.checksum(self.render(document.clone(), Format::Json).await?).await;
         Ok(Verification {

@@ -51,7 +51,7 @@ impl Engine {
         let definition = self.definition_of(&run, &tenant).await?;
         let question = run.question(&tenant.calendar, &definition)?;
         let room = self.room_for(shard.rows()).await;
-        let merged = self.compute_here(question, shard.segments.clone(), None).await?;
+        let merged = self.compute_here(question, shard.segments.clone(), None, None).await?;
         drop(room);
         let document = self.document(&run, &tenant, definition, merged, None).await?;
         self.publish(&run.id.clone(), document, Some((run, tenant))).await

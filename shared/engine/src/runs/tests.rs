@@ -3,6 +3,7 @@ mod closing;
 mod direct;
 mod evidence;
 mod failure;
+mod isolation;
 mod metered;
 mod races;
 mod readiness;
