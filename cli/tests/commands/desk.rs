@@ -38,6 +38,8 @@ payment,p4,2025-06-12 00:00:00,7.00,web
 pub struct Desk {
     folder: TempDir,
     variables: Vec<(String, String)>,
+    /// A shell script that sets limits, and runs its arguments.
+    caps: Option<String>,
     pub server: Option<Server>,
 }
 
@@ -65,7 +67,7 @@ impl Desk {
     pub fn on_a_folder() -> Self {
         // So that no webhook leaves the machine, whatever a test makes up.
         let variables = vec![("DAYBOOK_WEBHOOK_NETWORKS".to_owned(), "none".to_owned())];
-        Self { folder: tempfile::tempdir().unwrap(), variables, server: None }
+        Self { folder: tempfile::tempdir().unwrap(), variables, caps: None, server: None }
     }
 
     pub fn with_variables(mut self, variables: &[(&str, &str)]) -> Self {
@@ -78,15 +80,28 @@ impl Desk {
     }
 
     pub fn served(mut self) -> Self {
-        let key = self.out("key create --role operator --data served").trim().to_owned();
-        let mut serve = self.command("serve --listen 127.0.0.1:0 --data served");
+        let key = self.out("key create --role operator --data served");
+        self.server = Some(self.serve(self.command("serve --listen 127.0.0.1:0 --data served"), &key));
+        self
+    }
+
+    /// Starts the command, and waits until it listens.
+    pub fn serve(&self, mut serve: Command, key: &str) -> Server {
         serve.stderr(fs::File::create(self.path("server.log")).unwrap());
-        let mut server =
-            Server { process: serve.stdout(Stdio::piped()).spawn().unwrap(), url: String::new(), key };
+        let process = serve.stdout(Stdio::piped()).spawn().unwrap();
+        let mut server = Server { process, url: String::new(), key: key.trim().to_owned() };
         let greeting = BufReader::new(server.process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         server.url = greeting.strip_prefix("Listening on ").unwrap().to_owned();
-        self.server = Some(server);
-        self
+        server
+    }
+
+    /// Each process gets so much memory and CPU time, and dies if it wants more.
+    #[cfg(target_os = "linux")]
+    pub fn capped(mut self, megabytes: u32, seconds: u32) -> Self {
+        self.caps =
+            Some(format!("ulimit -d {} && ulimit -t {seconds} && exec \"$0\" \"$@\"", megabytes * 1024));
+        // Each thread's stack counts, so there are as many on any machine.
+        self.with_variables(&[("RAYON_NUM_THREADS", "2"), ("TOKIO_WORKER_THREADS", "2")])
     }
 
     /// The tenant `acme`, with its sales imported.
@@ -107,7 +122,9 @@ impl Desk {
 
     /// `line` is split at spaces.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_daybook"));
+        let binary = env!("CARGO_BIN_EXE_daybook");
+        let mut command = Command::new(if self.caps.is_some() { "/bin/sh" } else { binary });
+        command.args(self.caps.iter().flat_map(|script| ["-c", script, binary]));
         command
             .args(line.split_whitespace())
             .current_dir(self.folder.path())

@@ -13,16 +13,24 @@ macro_rules! in_both_places {
 }
 
 mod administration;
+#[cfg(target_os = "linux")]
+mod bombs;
 mod browser;
 mod console;
 mod contract;
 mod desk;
+#[cfg(target_os = "linux")]
+mod faults;
 mod guide;
 mod ledger;
+#[cfg(target_os = "linux")]
+mod limits;
 mod manners;
 mod notices;
 mod providers;
 mod receivers;
 mod reports;
 mod schedule;
+mod shop;
 mod statistics;
+mod upkeep;

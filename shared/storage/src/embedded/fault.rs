@@ -2,7 +2,7 @@
 
 use std::{io, path::Path};
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use super::{QUEUE_FILE, files::parent};
 use crate::Error;
@@ -28,6 +28,19 @@ impl Fault {
         if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None }
     }
 
+    fn is_lack_of_room(&self) -> bool {
+        match self {
+            // The second is what SQLite makes of a full disk as it opens a database.
+            Self::Sqlite(error) => error.sqlite_error().is_some_and(|error| {
+                error.code == ErrorCode::DiskFull || error.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE
+            }),
+            Self::Io(error) => {
+                matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+            }
+            _ => false,
+        }
+    }
+
     pub(super) fn is_damage(&self) -> bool {
         matches!(self, Self::Lost)
             || matches!(self.code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
@@ -39,13 +52,11 @@ pub(super) type Outcome<T> = Result<T, Fault>;
 /// `path` is that of one of the folder's databases.
 pub(super) fn explain(path: &Path, fault: &Fault) -> Error {
     let folder = parent(path).display();
-    let kind = if let Fault::Io(error) = fault { Some(error.kind()) } else { None };
-    match (fault.code(), kind) {
-        (Some(ErrorCode::DiskFull), _)
-        | (_, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)) => {
+    match fault.code() {
+        _ if fault.is_lack_of_room() => {
             Error::Failed(format!("the disk that holds {folder} is full; free some space and try again"))
         }
-        (Some(ErrorCode::DatabaseBusy), _) => {
+        Some(ErrorCode::DatabaseBusy) => {
             Error::Busy(format!("another process is keeping the store in {folder} locked; try again"))
         }
         _ if fault.is_damage() && path.ends_with(QUEUE_FILE) => Error::Failed(format!(
