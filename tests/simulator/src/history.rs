@@ -186,6 +186,10 @@ impl History {
 
     /// Checks a count of the events in a window, purged ones included.
     pub fn explain_count(&self, count: u64, window: Window, reading: Reading) -> Result<(), Violation> {
+        // A reader that began before its tenant was deleted may find it half erased.
+        if self.is_deleted {
+            return Ok(());
+        }
         let (mut least, mut most) = (0, 0);
         for claims in self.claims.values() {
             let mut times: Vec<_> =
@@ -200,7 +204,9 @@ impl History {
             } else {
                 // Sent again with another time after a purge, it is another event.
                 let inside = times.iter().filter(|time| holds(&window, **time)).count();
-                least += u64::from(!absent && inside == times.len());
+                // A purge also takes replaced and void rows, which nothing then brings back.
+                let is_plain = |(request, claim): &(usize, Claim)| claim.content().is_some() && self.requests[*request].undone_by.is_none();
+                least += u64::from(!absent && inside == times.len() && claims.iter().all(is_plain));
                 most += inside as u64;
             }
         }

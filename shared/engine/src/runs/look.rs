@@ -304,10 +304,12 @@ impl Engine {
         }
         let needs_checking =
             |run: &Run| run.is_waiting() || run.stage == Stage::Cancelled { interrupted: true };
-        let run = self.find_run(id).await?;
-        if let Some(run) = run.as_ref().filter(|run| run.may_leave_a_debt()) {
-            self.start_if_owed(tenant, run).await?;
-        } else if run.is_some_and(|run| needs_checking(&run)) {
+        // A period has one recheck, which an earlier run that ended later may have written.
+        let latest = self.stored_run(&self.publication_of(id).await?.latest).await?;
+        if latest.may_leave_a_debt() {
+            self.start_if_owed(tenant, &latest).await?;
+        }
+        if needs_checking(&latest) || self.find_run(id).await?.is_some_and(|run| needs_checking(&run)) {
             let order = Order::new(current, id.period, Origin::automatic(Trigger::Changes));
             let started = self.start(&self.open_books(tenant.clone()).await?, &order).await?;
             if started.run.is_some_and(|run| run.is_waiting()) {

@@ -97,8 +97,9 @@ impl World {
         let Some(result) = ending else { return Err(Kind::Unavailable.because("it was killed")) };
         self.trace(format_args!("#{number} ends {:?}", result.as_ref().map(|_| ())));
         if let Err(error) = &result {
-            // One that slept may find that clean-up has taken what it had been about to read.
-            let is_sound = error.kind != Kind::Damaged || process.wire.has_slept();
+            // One that slept may find that clean-up, or a deletion, has taken what it had been about to read.
+            let is_erased = || self.records.lock().histories.values().any(|history| history.is_deleted);
+            let is_sound = error.kind != Kind::Damaged || process.wire.has_slept() || is_erased();
             self.require(is_sound, Promise::NothingReferredToIsDeleted, format_args!("{what:?}: {error}"));
         }
         self.idle.lock().push(process);
