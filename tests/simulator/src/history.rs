@@ -205,7 +205,9 @@ impl History {
                 // Sent again with another time after a purge, it is another event.
                 let inside = times.iter().filter(|time| holds(&window, **time)).count();
                 // A purge also takes replaced and void rows, which nothing then brings back.
-                let is_plain = |(request, claim): &(usize, Claim)| claim.content().is_some() && self.requests[*request].undone_by.is_none();
+                let is_plain = |(request, claim): &(usize, Claim)| {
+                    claim.content().is_some() && self.requests[*request].undone_by.is_none()
+                };
                 least += u64::from(!absent && inside == times.len() && claims.iter().all(is_plain));
                 most += inside as u64;
             }

@@ -166,7 +166,7 @@ impl Share<'_> {
             let import =
                 Import::new(&self.tenant.id, self.job.origin, engine.now(), names, span, prepared.counts);
             let mut transaction = engine.transaction();
-            transaction.put(&import, None);
+            transaction.put(&import.replacing_from(draft.replaced_from), None);
             if draft.commit(transaction).await? == Race::Won {
                 break;
             }

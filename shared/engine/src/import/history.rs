@@ -31,6 +31,10 @@ pub struct Import {
     pub files: Vec<String>,
     /// From its first event to its last.
     pub span: Window,
+    /// The time of the earliest event that it replaced or removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub replaced_from: Option<Timestamp>,
     #[serde(flatten)]
     pub counts: ImportCounts,
     pub undone: Option<Undone>,
@@ -64,9 +68,14 @@ impl Import {
             at,
             files: files.map(ending).collect(),
             span,
+            replaced_from: None,
             counts,
             undone: None,
         }
+    }
+
+    pub(super) fn replacing_from(self, replaced_from: Option<Timestamp>) -> Self {
+        Self { replaced_from, ..self }
     }
 
     pub(crate) fn partition(tenant: &TenantId) -> String {
@@ -126,6 +135,14 @@ impl Engine {
             // A purge that begins after this commit posts the undoing first.
             let owner = self.existing_tenant(&tenant.id).await?;
             self.ledger(&tenant.id).await?.require_imports(stored.span, &owner.horizons)?;
+            if stored
+                .replaced_from
+                .is_some_and(|time| time < owner.horizons.end() && time < stored.span.start)
+            {
+                return Err(Kind::Conflict.because(
+                    "it replaced events from a time that has been purged, so they could not return",
+                ));
+            }
             let undone = Some(Undone {
                 repeated_by: self.repeaters_of(&stored).await?,
                 reason: reason.to_owned(),

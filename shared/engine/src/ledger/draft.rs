@@ -41,6 +41,8 @@ pub(crate) struct Draft {
     edited: Days,
     /// Kept apart from the days until the draft's version is known.
     changed: Vec<(Date, Window)>,
+    /// The time of the earliest event that it has replaced or removed.
+    pub replaced_from: Option<jiff::Timestamp>,
     rows_posted: u64,
     absorbed: String,
 }
@@ -72,6 +74,7 @@ impl Draft {
             manifest,
             edited: Days::new(),
             changed: Vec::new(),
+            replaced_from: None,
             rows_posted: 0,
             absorbed: String::new(),
         })
@@ -189,6 +192,8 @@ impl Draft {
             let day = self.edited.entry(subject.date).or_default();
             if subject.place == Place::Live {
                 day.live.retain(|segment| *segment != subject.segment);
+                self.replaced_from =
+                    replacement.changed.iter().map(|span| span.start).chain(self.replaced_from).min();
             }
             day.live.extend(replacement.live);
             day.retired.extend(replacement.retired);

@@ -404,3 +404,15 @@ async fn an_import_is_undone_whole_before_a_purge_and_not_at_all_after_it() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_import_is_not_undone_once_a_purge_has_taken_what_it_replaced() {
+    let books = with_history().await;
+    let file = "type,id,time,amount,user_id,till\npayment,2026-06-10,2026-07-02T08:00:00Z,20,a,t\n";
+    let request = ImportRequest { tenant: Some("acme".to_owned()), ..ImportRequest::default() };
+    let moved =
+        books.engine.import(&request, &[Arc::new(BytesSource::new("moved.csv", file))], &|_| ()).await;
+    purge_june(books.clone()).await;
+    let outcome = books.engine.undo_import(&books.tenant, &moved.unwrap().import.unwrap(), "a mistake").await;
+    assert!(!assert_done_or_refused(&books, outcome, ["=130", "=150"]).await);
+}
