@@ -173,12 +173,6 @@ mod tests {
     }
 
     #[test]
-    fn a_message_stays_text_within_and_around_its_code() {
-        let shown = sentence("no <b> in `<i>`").to_string();
-        assert_eq!(shown, "No &#60;b&#62; in <code>&#60;i&#62;</code>.");
-    }
-
-    #[test]
     fn a_change_has_its_direction_whatever_the_signs() {
         let between =
             |before: &str, after: &str| change(before.parse().unwrap(), after.parse().unwrap()).unwrap();

@@ -220,6 +220,8 @@ async fn what_is_missing_or_wrong_is_explained() {
     assert_eq!(visitor.open("GET /console/reports/sales").await.header("location"), &REPORT["GET ".len()..]);
     visitor.open("GET /console/reports/sales/2026-06-12").await.expect(200).shows(&["Not published yet"]);
     visitor.open("GET /console/reports/sale/2026-06-11").await.expect(404).shows(&["did you mean"]);
+    let hostile = visitor.open(&format!("{REPORT}?sort=%3Ci%3E%60%3Cb%3E")).await.expect(422);
+    hostile.shows(&["<code>&#60;i&#62;</code>&#60;b&#62;"]);
     visitor.open("GET /console/reports/sales/soon").await.expect(422);
     visitor
         .send("POST /console/reports/sales/2026-06-11/reruns", "reason=")
