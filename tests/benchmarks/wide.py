@@ -118,7 +118,7 @@ class Trial:
             [total] = folder.ask(*later, "show", "yearly", "--date", "2026")["totals"]
             require_equal(total["gross"], sales.gross(self.options.cache))
             query = ["query", "--metric", "buyers", "--by", "channel", "--every", "month", *days]
-            yield "Query a year's buyers by month", self.events, folder.time(*query)
+            yield "Query buyers by month, over 160 days", self.events, folder.time(*query)
 
     def groups(self) -> Measured:
         users = self.events // 10
