@@ -43,6 +43,11 @@ Parameters:
     Type: String
     Default: standard
     AllowedValues: [small, standard, large]
+  TableSuffix:
+    Description: To work on a restored table, what its name adds to that of the stack's own.
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9_.-]*"
   # docs/notices.md explains these.
   SmtpUrl:
     Description: The mail server for notices, as in smtp://email-smtp.eu-west-1.amazonaws.com, or nothing.
@@ -84,7 +89,7 @@ Globals:
     Environment:
       Variables:
         DAYBOOK_BUCKET: !Ref Bucket
-        DAYBOOK_TABLE: !Ref Table
+        DAYBOOK_TABLE: !Sub ${Table}${TableSuffix}
         DAYBOOK_QUEUE_URL_PREFIX: !Sub https://sqs.${AWS::Region}.${AWS::URLSuffix}/${AWS::AccountId}/${AWS::StackName}-
 
 Resources:
@@ -132,7 +137,12 @@ Resources:
       # The console follows signed links.
       CorsConfiguration:
         CorsRules:
-          - {AllowedOrigins: [!GetAtt HttpApi.ApiEndpoint], AllowedMethods: [GET, PUT], AllowedHeaders: ["*"]}
+          - AllowedOrigins: !If
+              - HasPublicUrl
+              - [!GetAtt HttpApi.ApiEndpoint, !Ref PublicUrl]
+              - [!GetAtt HttpApi.ApiEndpoint]
+            AllowedMethods: [GET, PUT]
+            AllowedHeaders: ["*"]
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -389,19 +399,22 @@ Resources:
         Statement:
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:ConditionCheckItem]
-            Resource: !GetAtt Table.Arn
+            Resource: !Sub "${Table.Arn}${TableSuffix}"
   DeleteItems:
     Type: AWS::IAM::ManagedPolicy
     Properties:
       PolicyDocument:
         Version: "2012-10-17"
-        Statement: [{Effect: Allow, Action: [dynamodb:DeleteItem, dynamodb:BatchWriteItem], Resource: !GetAtt Table.Arn}]
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+            Resource: !Sub "${Table.Arn}${TableSuffix}"
   ReadIndex:
     Type: AWS::IAM::ManagedPolicy
     Properties:
       PolicyDocument:
         Version: "2012-10-17"
-        Statement: [{Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}/index/due"}]
+        Statement: [{Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${Table.Arn}${TableSuffix}/index/due"}]
   ReadObjects:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -726,7 +739,7 @@ Outputs:
   Url: {Value: !GetAtt HttpApi.ApiEndpoint}
   Scheduler: {Value: !Ref Scheduler}
   Bucket: {Value: !Ref Bucket}
-  Table: {Value: !Ref Table}
+  Table: {Value: !Sub "${Table}${TableSuffix}"}
   Logs: {Value: !Ref Logs}
   Alarms: {Value: !Ref Alarms}
   NoticesTopic: {Value: !Ref NoticesTopic}
