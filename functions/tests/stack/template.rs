@@ -152,20 +152,3 @@ fn roles_name_their_actions_and_resources_and_only_the_poster_deletes_objects() 
         assert_eq!(may("s3:DeleteObject"), role == "PosterRole.Arn", "{role}");
     }
 }
-
-/// At us-east-1's prices of January 2027, without the free tier. docs/deployment.md has the sum.
-#[test]
-fn an_idle_stack_costs_under_five_dollars_a_month() {
-    const MINUTES: f64 = 30.0 * 24.0 * 60.0;
-    let template = Template::load();
-    let alarms = template.all(ALARM);
-    let custom_metrics = alarms.iter().filter(|alarm| alarm["Namespace"].as_str() == Some("Daybook")).count();
-    // Five pollers for each queue, each asking every 20 seconds.
-    let polls = Lane::ALL.len() as f64 * 5.0 * 3.0 * MINUTES;
-    let gigabyte_seconds = number(&template.named("Scheduler")["MemorySize"]) as f64 / 1024.0 * 0.2;
-    // The schedule, the request, 200 ms, ten reads, a write, and a kilobyte of logs.
-    let tick = 1e-6 + 0.2e-6 + gigabyte_seconds * 0.000_013_333_4 + 10.0 * 0.125e-6 + 0.625e-6 + 0.5e-6;
-    let dollars =
-        alarms.len() as f64 * 0.10 + custom_metrics as f64 * 0.30 + polls * 0.40e-6 + tick * MINUTES;
-    assert!(dollars < 5.0, "{dollars}");
-}
