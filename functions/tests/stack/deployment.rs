@@ -1,4 +1,4 @@
-//! One stack for all of the tests, made by `infra/deploy`, and the ways to talk to it.
+//! Stacks made by `infra/deploy`, and the ways to look into them. Most tests share one.
 
 use std::{
     env, fs,
@@ -14,15 +14,26 @@ use daybook_storage::{Storage, SystemClock};
 use serde_json::Value;
 
 const FUNCTIONS: [&str; 6] = ["scheduler", "poster", "shard", "aggregator", "notifier", "api"];
+const READABLE_SECRETS: &str = "arn:aws:secretsmanager:us-east-1:000000000000:secret:readable-*";
 const POLL_PAUSE: Duration = Duration::from_secs(1);
 const POLLS_MAX: u32 = 300;
 
-pub static STACK: LazyLock<Stack> = LazyLock::new(Stack::deploy);
+pub static STACK: LazyLock<Stack> = LazyLock::new(|| {
+    // `localstack/test` names a build for Lambda's image.
+    if let Some(functions) = env::var_os("DAYBOOK_TEST_FUNCTIONS") {
+        return Stack::deploy("test", Path::new(&functions));
+    }
+    Stack::deploy_with("test", |binary, bootstrap| {
+        run(Command::new("install").arg("-s").arg(binary).arg(bootstrap));
+    })
+});
 
 pub struct Stack {
     pub name: String,
     pub url: String,
     pub key: String,
+    /// Where a browser would find the console.
+    pub origin: String,
 }
 
 pub fn root() -> PathBuf {
@@ -74,14 +85,29 @@ pub fn text(value: &Value) -> &str {
 }
 
 impl Stack {
-    fn deploy() -> Self {
-        let (emulator, name) = (emulator(), format!("test-{}", std::process::id()));
-        let printed = Self::run_deploy(&name);
+    /// Deploys what Cargo has just built. `package` makes a function's `bootstrap` from its binary.
+    pub fn deploy_with(name: &str, package: impl Fn(&Path, &Path)) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for function in FUNCTIONS {
+            fs::create_dir(folder.path().join(function)).unwrap();
+            package(&binary(function), &folder.path().join(function).join("bootstrap"));
+        }
+        Self::deploy(name, folder.path())
+    }
+
+    fn deploy(name: &str, functions: &Path) -> Self {
+        let (emulator, name) = (emulator(), format!("{name}-{}", std::process::id()));
+        let architecture = env::consts::ARCH.replace("aarch64", "arm64");
+        let printed = run(Command::new(root().join("infra/deploy"))
+            .args(["--stack", &name, "--architecture", &architecture, "--functions"])
+            .arg(functions)
+            .args(["Capacity=small", &format!("DatabaseSecrets={READABLE_SECRETS}")]));
         let exported = |name| printed.lines().find_map(|line| line.strip_prefix(name)).unwrap();
         // The API's host name starts with its id, and resolves only on AWS.
-        let id = exported("export DAYBOOK_URL=").split(['/', '.']).nth(2).unwrap();
+        let origin = exported("export DAYBOOK_URL=").to_owned();
+        let id = origin.split(['/', '.']).nth(2).unwrap();
         let url = format!("{emulator}/_aws/execute-api/{id}/$default");
-        let stack = Self { name, url, key: exported("export DAYBOOK_KEY=").to_owned() };
+        let stack = Self { name, url, origin, key: exported("export DAYBOOK_KEY=").to_owned() };
         stack.allow_plain_http();
         stack
     }
@@ -94,27 +120,6 @@ impl Stack {
         let mut policy: Value = serde_json::from_str(text(&deployed["Policy"])).unwrap();
         assert_eq!(policy["Statement"].as_array_mut().unwrap().remove(0)["Sid"], "OnlyTls");
         aws(&["s3api", "put-bucket-policy", "--bucket", &bucket, "--policy", &policy.to_string()]);
-    }
-
-    /// Deploys what Cargo has just built, unless `localstack/test` names a build for Lambda's image.
-    fn run_deploy(name: &str) -> String {
-        let mut deploy = Command::new(root().join("infra/deploy"));
-        let folder = tempfile::tempdir().unwrap();
-        let functions = env::var_os("DAYBOOK_TEST_FUNCTIONS").unwrap_or_else(|| {
-            for function in FUNCTIONS {
-                fs::create_dir(folder.path().join(function)).unwrap();
-                run(Command::new("install")
-                    .arg("-s")
-                    .arg(binary(function))
-                    .arg(folder.path().join(function).join("bootstrap")));
-            }
-            folder.path().into()
-        });
-        let architecture = env::consts::ARCH.replace("aarch64", "arm64");
-        run(deploy
-            .args(["--stack", name, "--architecture", &architecture, "--functions"])
-            .arg(functions)
-            .arg("Capacity=small"))
     }
 
     pub fn place(&self) -> [(&str, &str); 2] {

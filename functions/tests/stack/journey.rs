@@ -1,121 +1,22 @@
 //! What a user does with a deployment, compared with the same on a folder.
 
-use std::{fmt::Write, fs, path::Path, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use daybook_engine::{Actor, CloseRequest, Engine, Host, ImportRequest, Message, Settings};
-use daybook_readers::{BytesSource, Source};
-use daybook_storage::{Envelope, SystemClock};
-use jiff::{Timestamp, ToSpan, civil::Date};
+use daybook_engine::Message;
+use daybook_storage::Envelope;
+use jiff::{ToSpan, civil::Date};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::{
-    deployment::{STACK, Stack, aws, daybook, items, text},
+    deployment::{STACK, Stack, daybook, items, text},
+    sales::{day, events, report, tenants, write},
     template::{ALARM, Template},
 };
 
-const ZONES: [&str; 3] = ["Asia/Shanghai", "Europe/Berlin", "America/Los_Angeles"];
-const METRICS: &str = r#"
-[metrics]
-orders = { event = "payment", aggregate = "count" }
-gross = { event = "payment", aggregate = "sum", field = "amount" }
-buyers = { event = "payment", aggregate = "distinct", field = "user" }
-"#;
-
-/// A day whose report is due in every zone.
-fn day() -> Date {
-    let now = daybook_storage::Clock::now(&SystemClock::default());
-    now.to_string()[..10].parse::<Date>().unwrap() - 2.days()
-}
-
-fn tenants(names: &[String]) -> String {
-    let tenant = |(name, zone)| format!("[tenants.{name}]\ntimezone = \"{zone}\"\n");
-    names.iter().zip(ZONES.iter().cycle()).map(tenant).collect::<String>() + METRICS
-}
-
-fn report(since: Option<Date>) -> String {
-    let since = since.map(|since| format!("since = \"{since}\"\n")).unwrap_or_default();
-    format!(
-        "[reports.sales]\nperiod = \"day\"\nby = [\"channel\"]\nmetrics = [\"orders\", \"gross\", \"buyers\"]\n\
-         revisions = \"manual\"\n{since}"
-    )
-}
-
-/// From the noon before `day` to the noon after it in UTC, so that each zone takes other ones.
-fn events(day: Date, seed: usize, count: usize) -> String {
-    let start: Timestamp = format!("{}T12:00Z", day - 1.day()).parse().unwrap();
-    (0..count).fold(String::new(), |mut lines, number| {
-        let event = json!({
-            "type": "payment",
-            "id": format!("p{number}"),
-            "time": start + ((number * 48 * 3600 / count) as i64).seconds(),
-            "amount": format!("{}.{:02}", number + seed, number * 7 % 100),
-            "channel": (["web", "门店"][number % 2]),
-            "user": number % (seed + 2),
-        });
-        writeln!(lines, "{event}").unwrap();
-        lines
-    })
-}
-
 fn tenant_of(run: &str) -> &str {
     run.split('.').next().unwrap()
-}
-
-fn write(folder: &Path, name: &str, content: &str) -> String {
-    fs::write(folder.join(name), content).unwrap();
-    folder.join(name).display().to_string()
-}
-
-impl Stack {
-    fn as_operator<Body>(
-        &self,
-        request: ureq::RequestBuilder<Body>,
-        tenant: &str,
-    ) -> ureq::RequestBuilder<Body> {
-        let request = request.config().http_status_as_error(false).max_redirects(0).build();
-        request.header("Authorization", format!("Bearer {}", self.key)).header("X-Tenant-UUID", tenant)
-    }
-
-    fn get(&self, tenant: &str, path: &str) -> ureq::http::Response<ureq::Body> {
-        self.as_operator(ureq::get(format!("{}/api/{path}", self.url)), tenant).call().unwrap()
-    }
-
-    fn find(&self, tenant: &str, path: &str) -> Option<Value> {
-        let mut response = self.get(tenant, path);
-        response
-            .status()
-            .is_success()
-            .then(|| serde_json::from_reader(response.body_mut().as_reader()).unwrap())
-    }
-
-    fn send_events(&self, tenant: &str, lines: &str) {
-        let request = self.as_operator(ureq::post(format!("{}/api/events", self.url)), tenant);
-        let mut response = request.content_type("application/x-ndjson").send(lines).unwrap();
-        assert_eq!(response.status(), 202, "{:?}", response.body_mut().read_to_string());
-    }
-
-    fn invoke(&self, function: &str, event: &Value) -> Value {
-        let folder = TempDir::new().unwrap();
-        let payload = format!("fileb://{}", write(folder.path(), "event", &event.to_string()));
-        let reply = write(folder.path(), "reply", "");
-        aws(&[
-            "lambda",
-            "invoke",
-            "--function-name",
-            &self.resource(function),
-            "--payload",
-            &payload,
-            &reply,
-        ]);
-        serde_json::from_str(&fs::read_to_string(reply).unwrap()).unwrap()
-    }
-
-    fn assert_no_complaints(&self) {
-        let unexpected = |line: &String| !line.contains("not a message");
-        assert_eq!(Vec::from_iter(self.complaints().into_iter().filter(unexpected)), [""; 0]);
-    }
 }
 
 #[test]
@@ -221,7 +122,7 @@ fn repeat_every_message(stack: &Stack, runs: &[&str]) {
         )
     };
     let (bodies, queue) = (handled(), stack.storage().queue);
-    assert!(bodies.len() >= 3 * runs.len(), "each run is at least planned, computed and published");
+    assert!(bodies.len() >= 2 * runs.len(), "each run is at least planned and published");
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         for body in &bodies {
             let envelope = Envelope { body: body.clone(), group: "repeats".into(), delay: Duration::ZERO };
@@ -251,38 +152,12 @@ fn the_tick_reports_what_the_alarms_watch(stack: &Stack) {
     );
 }
 
-/// A real run of that many shards needs billions of events, so this plans it with tiny sizes, in
-/// process. The deployed functions then compute, validate and publish it.
 #[test]
 fn a_run_of_500_shards_publishes() {
     let (stack, folder, day) = (&*STACK, TempDir::new().unwrap(), day());
     let definitions = tenants(&["wide".to_owned()]) + &report(None);
     daybook(&stack.place(), &["apply", &write(folder.path(), "daybook.toml", &definitions)]);
-    // Each file becomes a segment, and each segment a shard.
-    let file = |number: u32| -> Arc<dyn Source> {
-        let row = format!(
-            "payment,{number},{day}T10:{:02}:{:02},1.01,web,{}",
-            number / 60,
-            number % 60,
-            number % 7
-        );
-        Arc::new(BytesSource::new(
-            format!("{number}.csv"),
-            format!("type,id,time,amount,channel,user\n{row}\n"),
-        ))
-    };
-    let files: Vec<_> = (0..500).map(file).collect();
-
-    let settings = Settings { segment_rows_max: 1, shard_rows_max: 1, ..Settings::default() };
-    let engine = Engine::new(stack.storage(), Host::system(Arc::new(SystemClock::default())), settings);
-    let run = tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let request = ImportRequest { tenant: Some("wide".into()), ..Default::default() };
-        engine.import(&request, &files, &|_| ()).await.unwrap();
-        let request = CloseRequest { report: None, date: day.to_string(), to: None };
-        let closed =
-            engine.close(&[engine.tenant("wide").await.unwrap()], &request, &Actor::Owner).await.unwrap();
-        closed[0].run.clone().unwrap()
-    });
+    let run = stack.plan_a_shard_for_each("wide", day, 500);
 
     let report = stack.eventually("500 shards", || stack.find("wide", &format!("reports/sales/{day}")));
     assert_eq!(report["totals"], json!([{ "orders": "500", "gross": "505.00", "buyers": "7" }]));

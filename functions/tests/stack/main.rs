@@ -1,6 +1,9 @@
 //! The production template and the real functions, on the emulator that `tests/run` starts.
 
+mod client;
+mod console;
 mod deployment;
 mod journey;
+mod sales;
 mod statistics;
 mod template;
