@@ -110,7 +110,8 @@ impl Engine {
         match why_unready(&books.ledger, &definition, &order.period, run.window.end) {
             _ if let Some(purged) = purged => match order.origin.trigger {
                 Trigger::Close | Trigger::Rerun | Trigger::Request => return Err(purged),
-                Trigger::Changes if history.is_some_and(|history| history.latest.id != run.id) => {
+                // A run that is waiting would wait for good, so it gives way to one that fails.
+                Trigger::Changes if history.is_some_and(|history| !history.latest.is_waiting()) => {
                     return Ok(Some(Started { run: None }));
                 }
                 _ => run = run.resting(Stage::Failed { followed: false }, Some(purged.message), self.now()),
