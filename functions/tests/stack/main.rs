@@ -3,7 +3,9 @@
 mod client;
 mod console;
 mod deployment;
+mod faults;
 mod journey;
+mod postgres;
 mod sales;
 mod statistics;
 mod template;
