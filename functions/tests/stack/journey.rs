@@ -204,7 +204,7 @@ fn the_commands_work_against_a_deployment() {
 #[test]
 fn a_bad_message_fails_alone_and_the_first_key_is_made_once() {
     let stack = &*STACK;
-    let harmless = daybook_engine::Message::Spread { group: "nobody".to_owned() };
+    let harmless = daybook_engine::Message::Import { upload: "none".to_owned() };
     let records = [("good", harmless.encode()), ("bad", "not a message".to_owned())];
     let batch = json!({ "Records": records.map(|(id, body)| json!({ "messageId": id, "body": body })) });
     assert_eq!(stack.invoke("Poster", &batch), json!({ "batchItemFailures": [{ "itemIdentifier": "bad" }] }));

@@ -81,8 +81,10 @@ impl Engine {
     }
 }
 
-/// The rows of each tenant and day.
-fn parse(block: Block, request: &Request, stamp: Stamp) -> (Vec<((usize, Date), Excerpt)>, Findings) {
+/// The rows of each day and tenant, which is named by its place in the job.
+type Shares = Vec<((usize, Date), Excerpt)>;
+
+fn parse(block: Block, request: &Request, stamp: Stamp) -> (Shares, Findings) {
     let (Events { mut batch, recipients }, findings) = block.parse();
     batch.set(event::STAMP, Column::constant(&stamp.to_string(), batch.rows()));
     let mut parts = Vec::new();
