@@ -257,7 +257,13 @@ impl Client<'_> {
         self.enable().await;
         if self.shop.definitions.wait_for_seals() {
             for window in self.history(|history| history.falsely_sealed()) {
-                self.on_day_of(window).seal(false).await;
+                // A new tenant's zone may have changed under the seal, which then straddles two days.
+                let last = Window { start: window.end - SECOND, ..window };
+                let (first, last) = (self.on_day_of(window), self.on_day_of(last));
+                first.seal(false).await;
+                if last.days_ago != first.days_ago {
+                    last.seal(false).await;
+                }
             }
             self.seal(false).await;
         }
