@@ -10,9 +10,8 @@ use crate::{
     findings::Findings,
     formats::json,
     interpret::{self, Origin},
-    limits::BODY_BYTES_MAX,
     plan::{Plan, Recipient, Request},
-    problems::{Place, Problem, Refusal},
+    problems::{Place, Refusal},
 };
 
 const NAME: &str = "the request";
@@ -21,10 +20,6 @@ const NAME: &str = "the request";
 /// without a time gets `now` and [`UNTIMED`](daybook_model::event::UNTIMED).
 pub fn events(body: &[u8], recipient: &Recipient, now: Timestamp) -> Result<Batch, Refusal> {
     let refuse = |problem| Refusal::of(NAME, problem);
-    if body.len() > BODY_BYTES_MAX {
-        let fault = format!("the body is over {} MB", BODY_BYTES_MAX >> 20);
-        return Err(refuse(Problem::new(fault, "send fewer events at a time, or import a file")));
-    }
     let recipients = vec![(String::new(), recipient.clone())];
     let plan =
         Plan::new(Arc::new(Request { mapping: Mapping::default(), recipients, now })).map_err(refuse)?;

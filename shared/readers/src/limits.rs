@@ -14,10 +14,8 @@ pub const FIELDS_MAX: usize = 256;
 pub const NESTING_MAX: usize = 16;
 /// The rows above the header, and the header.
 pub const HEADER_ROWS_MAX: usize = 100;
-/// A request body.
-pub const BODY_BYTES_MAX: usize = 64 << 20;
 /// Compressed data may unpack to this many times its size, plus [`INFLATION_FREE_BYTES`].
 pub const INFLATION_MAX: u64 = 400;
 pub const INFLATION_FREE_BYTES: u64 = 16 << 20;
-/// What has to be unpacked into memory: a workbook's shared texts, or a gzipped workbook or Parquet file.
+/// What has to be unpacked into memory: a workbook's shared texts, a Parquet page, or a gzipped file of either kind.
 pub const UNPACKED_BYTES_MAX: u64 = 256 << 20;

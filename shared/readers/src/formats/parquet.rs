@@ -80,7 +80,7 @@ pub(super) fn open(input: Input) -> Result<Opened, Problem> {
     let columns = metadata.file_metadata().schema_descr();
     let mut headings = Vec::new();
     flatten_names("", guarded(|| parquet_to_arrow_schema(columns, None))?.fields(), &mut headings);
-    let (names, file) = (field_names(&headings)?, File { input, metadata });
+    let (names, file) = (field_names(&headings)?, File::new(input, metadata));
     Ok((
         Box::new(Parquet { file, headings, names, batches: None, ahead: None, text_bytes: 0 }),
         Position::default(),

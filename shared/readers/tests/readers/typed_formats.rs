@@ -123,6 +123,33 @@ fn restated(
 }
 
 #[test]
+fn plain_lz4_blocks_are_read_under_the_older_name_too() {
+    let file =
+        restated(typed_parquet(Compression::LZ4_RAW), |column| column.set_compression(Compression::LZ4));
+    assert_eq!(read(file, "").events(), read(typed_parquet(Compression::SNAPPY), "").events());
+}
+
+#[test]
+fn gzipped_pages_of_either_version_keep_their_gaps_and_shared_prefixes() {
+    let note = |row: usize| (row % 3 > 0).then(|| format!("{}{row}", "ab".repeat(row * row % 700)));
+    let columns = || -> Vec<(&str, ArrayRef)> {
+        vec![
+            ("time", Arc::new(StringArray::from(vec!["2026-06-11"; 400]))),
+            ("note", Arc::new(StringArray::from_iter((0..400).map(note)))),
+            ("none", Arc::new(StringArray::new_null(400))),
+        ]
+    };
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        let properties =
+            WriterProperties::builder().set_writer_version(version).set_dictionary_enabled(false);
+        let gzipped = properties.set_compression(Compression::GZIP(Default::default()));
+        let file = written(columns(), gzipped.set_encoding(Encoding::DELTA_BYTE_ARRAY));
+        let expected: Vec<_> = (0..400).map(|row| note(row).unwrap_or_default()).collect();
+        assert_eq!(read(file, "").column("note"), expected);
+    }
+}
+
+#[test]
 fn a_compression_that_is_not_read_is_named() {
     let brotli = Compression::BROTLI(Default::default());
     let file = restated(typed_parquet(Compression::SNAPPY), |column| column.set_compression(brotli));
@@ -161,7 +188,7 @@ fn a_page_that_claims_more_than_memory_holds_is_refused() {
     }
     let file = written(times(), WriterProperties::builder().set_compression(Compression::SNAPPY));
     let too_long = [&b"PAR1\x15\x04\x15"[..], &LARGEST_INTEGER].concat();
-    assert_refused(overwritten(&file, b"PAR1", &too_long), "", "not a readable Parquet file");
+    assert_refused(overwritten(&file, b"PAR1", &too_long), "", "a page to over 256 MB");
     // The dictionary's count of 300, its encoding and its order become a larger count and the encoding.
     let too_many = [0x4c, 0x15, 0xfe, 0xff, 0x7f, 0x15, 0];
     assert_refused(overwritten(&file, &[0x4c, 0x15, 0xd8, 4], &too_many), "", "claims more values");

@@ -38,18 +38,22 @@ pub(super) fn page_bytes(mut header: &[u8]) -> Option<u64> {
     field(&mut header, NEXT_INTEGER).map(|zigzag| zigzag / 2)
 }
 
-/// Whether the counts within a page agree with its header and its length.
-pub(super) fn is_plausible(page: &Page, column: &ColumnDescriptor) -> bool {
-    let count = u64::from(page.num_values());
-    let streams_of_lengths = match page.encoding() {
-        _ if page.is_dictionary_page() => return count <= 8 * page.buffer().len() as u64,
-        Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
-        Encoding::DELTA_BYTE_ARRAY => 2,
-        _ => return true,
+/// What a page takes once each text has the prefix that it shares with the one before. Nothing comes
+/// back if the counts within the page disagree with its header or its length.
+pub(super) fn expanded_bytes(page: &Page, column: &ColumnDescriptor) -> Option<u64> {
+    let (count, bytes) = (u64::from(page.num_values()), page.buffer().len() as u64);
+    let has_prefixes = match page.encoding() {
+        _ if page.is_dictionary_page() => return (count <= 8 * bytes).then_some(bytes),
+        Encoding::DELTA_LENGTH_BYTE_ARRAY => false,
+        Encoding::DELTA_BYTE_ARRAY => true,
+        _ => return Some(bytes),
     };
-    values_of(page, column).is_some_and(|mut values| {
-        values.is_empty() || (0..streams_of_lengths).all(|_| pass_deltas(&mut values, count).is_some())
-    })
+    let mut values = values_of(page, column)?;
+    if values.is_empty() {
+        return Some(bytes);
+    }
+    let prefixes = if has_prefixes { sum_of_lengths(&mut values, count)? } else { 0 };
+    sum_of_lengths(&mut values, count).map(|_| bytes + prefixes)
 }
 
 /// What follows the levels.
@@ -73,23 +77,40 @@ fn values_of<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<&'a [u8]> 
     }
 }
 
-/// Goes past one `DELTA_BINARY_PACKED` stream, unless it is broken or has too many values.
-fn pass_deltas(bytes: &mut &[u8], count_max: u64) -> Option<()> {
+/// Reads one `DELTA_BINARY_PACKED` stream, unless it is broken or has too many values.
+fn sum_of_lengths(bytes: &mut &[u8], count_max: u64) -> Option<u64> {
     let (block_values, parts) = (varint(bytes)?, varint(bytes)?);
-    let (count, _first) = (varint(bytes).filter(|count| *count <= count_max)?, varint(bytes)?);
+    let (count, mut length) = (varint(bytes).filter(|count| *count <= count_max)?, signed(bytes)?);
     let part_values = block_values.checked_div(parts).filter(|values| *values > 0)?;
-    let mut left = count.saturating_sub(1);
+    let (mut left, mut sum) = (count.saturating_sub(1), u64::from(length));
     while left > 0 {
-        varint(bytes)?;
-        for bit_width in bytes.split_off(..parts as usize)? {
-            if left > 0 {
-                let length = part_values.checked_mul(u64::from(*bit_width))? / 8;
-                *bytes = bytes.get(length as usize..).unwrap_or_default();
-                left = left.saturating_sub(part_values);
+        let least_delta = signed(bytes)?;
+        for &bit_width in bytes.split_off(..parts as usize)? {
+            if left == 0 {
+                break;
             }
+            for place in 0..left.min(part_values) {
+                length = length.wrapping_add(least_delta).wrapping_add(packed(bytes, place, bit_width)?);
+                sum += u64::from(length);
+            }
+            let part_bytes = part_values.checked_mul(bit_width.into())? / 8;
+            *bytes = bytes.get(part_bytes as usize..).unwrap_or_default();
+            left = left.saturating_sub(part_values);
         }
     }
-    Some(())
+    Some(sum)
+}
+
+/// One of the numbers that stand side by side, each in so many bits.
+fn packed(bytes: &[u8], place: u64, bit_width: u8) -> Option<u32> {
+    let (bit, mask) = (place * u64::from(bit_width), u64::from(u32::MAX) >> 32u8.checked_sub(bit_width)?);
+    let window = bytes.get(bit as usize / 8..)?.iter().take(5);
+    Some(((window.rfold(0, |value, byte| value << 8 | u64::from(*byte)) >> (bit % 8)) & mask) as u32)
+}
+
+/// In two's complement, so that wrapping sums come out right.
+fn signed(bytes: &mut &[u8]) -> Option<u32> {
+    varint(bytes).map(|zigzag| ((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()) as u32)
 }
 
 fn field(bytes: &mut &[u8], mark: u8) -> Option<u64> {
