@@ -7,10 +7,7 @@ use bytes::Bytes;
 use daybook_engine::Host;
 use daybook_storage::SystemClock;
 use daybook_web::IDEMPOTENCY_HEADER;
-use ureq::{
-    Agent,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::Agent;
 
 use super::Response;
 use crate::failure::{Failure, Result};
@@ -39,16 +36,9 @@ impl Remote {
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", key.trim()))
             .map_err(|_| usage("DAYBOOK_KEY does not hold a key"))?;
         authorization.set_sensitive(true);
-        #[expect(deprecated, reason = "the post-quantum provider adds a large C library to every build")]
-        let cryptography = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-        let agent = Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .user_agent(concat!("daybook/", env!("CARGO_PKG_VERSION")))
+        let agent = daybook_courier::client_settings()
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(REQUEST_TIMEOUT))
-            .tls_config(tls.unversioned_rustls_crypto_provider(cryptography).build())
             .build()
             .new_agent();
         let host = Host::system(Arc::new(SystemClock::default()));

@@ -18,6 +18,8 @@ use daybook_model::{Destination, Invalid};
 use daybook_storage::Clock;
 use ureq::unversioned::resolver::DefaultResolver;
 
+pub use webhook::client_settings;
+
 use crate::{gate::Gates, guard::Guard, links::Links, mail::Mailer, webhook::Webhooks};
 
 /// For one attempt, from looking up the name to the answer.

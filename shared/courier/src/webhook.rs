@@ -8,12 +8,26 @@ use jiff::Timestamp;
 use ring::hmac;
 use ureq::{
     Agent, Body,
+    config::ConfigBuilder,
     http::{Response, StatusCode, header},
     tls::{RootCerts, TlsConfig},
+    typestate::AgentScope,
     unversioned::{resolver::Resolver, transport::DefaultConnector},
 };
 
 use crate::guard::Guard;
+
+/// For every HTTP client: it trusts the system's authorities, and follows no redirect.
+pub fn client_settings() -> ConfigBuilder<AgentScope> {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(crate::cryptography()));
+    Agent::config_builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .user_agent(concat!("daybook/", env!("CARGO_PKG_VERSION")))
+        .tls_config(tls.build())
+}
 
 pub(crate) struct Webhooks {
     agent: Agent,
@@ -21,18 +35,11 @@ pub(crate) struct Webhooks {
 
 impl Webhooks {
     pub(crate) fn new(guard: Guard<impl Resolver>, patience: Duration) -> Self {
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(crate::cryptography()));
-        let config = Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
+        let config = client_settings()
             // A proxy would look the name up itself, behind the guard's back.
             .proxy(None)
             .max_idle_connections(0)
-            .user_agent(concat!("daybook/", env!("CARGO_PKG_VERSION")))
-            .timeout_global(Some(patience))
-            .tls_config(tls.build());
+            .timeout_global(Some(patience));
         Self { agent: Agent::with_parts(config.build(), DefaultConnector::default(), guard) }
     }
 

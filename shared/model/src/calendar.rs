@@ -25,6 +25,21 @@ pub use zone::{Zone, zone_rules_version};
 
 use crate::{Invalid, Window, quoted};
 
+pub const MONTH_NAMES: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
 const CHANGES_MAX: usize = 200;
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 const NANOSECOND: SignedDuration = SignedDuration::from_nanos(1);

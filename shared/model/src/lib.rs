@@ -11,8 +11,8 @@ mod version;
 mod window;
 
 pub use calendar::{
-    Calendar, Convention, Moment, Period, PeriodKind, Revisions, Schedule, Times, WeekStart, Zone,
-    parse_clock_time, zone_rules_version,
+    Calendar, Convention, MONTH_NAMES, Moment, Period, PeriodKind, Revisions, Schedule, Times, WeekStart,
+    Zone, parse_clock_time, zone_rules_version,
 };
 pub use decimal::{Decimal, NotDecimal, Overflow};
 pub use definitions::{

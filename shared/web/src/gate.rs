@@ -86,7 +86,6 @@ impl Gate {
         }
         let tenant = self.tenant(&caller, &parts.headers).await?;
         tracing::Span::current().record("tenant", tenant.as_ref().map(|tenant| tenant.id.to_string()));
-        tracing::Span::current().record("tenant", tenant.as_ref().map(|tenant| tenant.name.as_str()));
         if let Some(tenant) = &tenant
             && policy.is_metered
             && policy.permission != Permission::Operate

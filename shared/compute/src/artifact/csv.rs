@@ -1,6 +1,6 @@
 //! CSV that a spreadsheet opens as it was meant.
 
-use daybook_model::Decimal;
+use daybook_model::{Decimal, MONTH_NAMES};
 use jiff::civil::Date;
 
 use super::Document;
@@ -10,20 +10,6 @@ use crate::{figures::Heading, kernel::dimension::period_kind};
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// Excel shows longer numbers with an exponent, and saves them so.
 const SAFE_DIGITS_MAX: usize = 11;
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 const MARKS: [&str; 9] = ["e", "am", "pm", "年", "月", "日", "时", "分", "秒"];
 
 pub(super) fn render(document: &Document) -> Vec<u8> {
@@ -66,7 +52,7 @@ fn may_be_in_a_number_or_date(word: &str) -> bool {
     let is_start_of =
         |whole: &str| whole.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
     MARKS.iter().any(|mark| mark.eq_ignore_ascii_case(word))
-        || word.len() >= 3 && MONTHS.into_iter().any(is_start_of)
+        || word.len() >= 3 && MONTH_NAMES.into_iter().any(is_start_of)
 }
 
 /// An apostrophe stops a formula, and a closing tab stops a label from becoming a number or a date.

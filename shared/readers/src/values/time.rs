@@ -1,6 +1,6 @@
 //! Dates and times as they are written. What the text leaves open, the column settles.
 
-use daybook_model::DateOrder;
+use daybook_model::{DateOrder, MONTH_NAMES};
 use jiff::civil::{Date, date};
 
 use super::{
@@ -15,20 +15,6 @@ const SERIAL_EPOCH: i64 = 25_569;
 /// Anything earlier is a placeholder or a slip.
 const YEAR_MIN: i32 = 1900;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -244,7 +230,7 @@ impl<'a> Scanner<'a> {
 
     fn date_part(&mut self) -> Option<DatePart> {
         match self.count_digits() {
-            0 => self.name_among(&MONTHS).map(|index| DatePart::Month(index as i32 + 1)),
+            0 => self.name_among(&MONTH_NAMES).map(|index| DatePart::Month(index as i32 + 1)),
             digits @ 1..=4 => {
                 let value = self.number(digits)?;
                 self.eat(&["st", "nd", "rd", "th"]);
