@@ -109,13 +109,13 @@ impl Closed {
         match self {
             Self::Run { run, .. } => [run.tenant.clone(), run.report.clone(), run.period.to_string()],
             Self::Refused(closing) => {
-                [closing.tenant.clone(), closing.report.clone(), closing.period.to_string()]
+                [closing.tenant.clone(), cell(closing.report.as_ref()), cell(closing.period)]
             }
         }
     }
 
     pub fn problem(&self) -> Option<String> {
-        self.cause().map(|cause| format!("{}: {cause}", self.names().join(" ")))
+        self.cause().map(|cause| format!("{}: {cause}", self.names().join(" ").trim_end()))
     }
 }
 

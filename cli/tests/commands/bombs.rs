@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, BinaryViewArray, RecordBatch, StringArray};
 use daybook_compute::{
     batch::{Batch, Column},
     segment,
@@ -13,8 +13,11 @@ use daybook_compute::{
 use flate2::write::GzEncoder;
 use parquet::{
     arrow::ArrowWriter,
-    basic::Compression,
-    file::{properties::WriterProperties, writer::SerializedFileWriter},
+    basic::{Compression, Encoding},
+    file::{
+        properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder},
+        writer::SerializedFileWriter,
+    },
     schema::parser::parse_message_type,
 };
 use sha2::{Digest, Sha256};
@@ -88,17 +91,48 @@ pub fn workbook_of_one_text() -> Vec<u8> {
     archive(&parts.each_ref().map(|(name, text)| (*name, text.as_bytes())), 0)
 }
 
-/// One value of so many bytes.
-pub fn parquet_of_one_value(bytes: usize) -> Vec<u8> {
-    let column = |text: &str| Arc::new(StringArray::from(vec![text])) as ArrayRef;
+/// Each row has this note, which the column holds only once.
+fn parquet(note: &[u8], rows: usize, properties: WriterPropertiesBuilder) -> Vec<u8> {
+    let notes = BinaryViewArray::from(vec![note]);
+    let notes =
+        BinaryViewArray::new(vec![notes.views()[0]; rows].into(), notes.data_buffers().to_vec(), None);
+    let times = StringArray::from(vec!["2025-06-11"; rows]);
     let batch =
-        RecordBatch::try_from_iter([("time", column("2025-06-11")), ("note", column(&"x".repeat(bytes)))]);
-    let properties =
-        WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())).build();
+        RecordBatch::try_from_iter([("time", Arc::new(times) as ArrayRef), ("note", Arc::new(notes))]);
     let batch = batch.unwrap();
+    let properties = properties.set_statistics_enabled(EnabledStatistics::None).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()
+}
+
+/// One value of so many bytes.
+pub fn parquet_of_one_value(bytes: usize) -> Vec<u8> {
+    parquet(
+        &vec![b'x'; bytes],
+        1,
+        WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())),
+    )
+}
+
+/// Each row's long text is stored as all of the one before.
+pub fn parquet_of_shared_prefixes(rows: usize) -> Vec<u8> {
+    let properties = WriterProperties::builder().set_dictionary_enabled(false);
+    parquet(&[b'x'; LONG_TEXT_BYTES], rows, properties.set_encoding(Encoding::DELTA_BYTE_ARRAY))
+}
+
+/// Its last page says that it unpacks to a megabyte, and unpacks to a thousand.
+pub fn parquet_of_an_understated_page() -> Vec<u8> {
+    let noise: Vec<u8> =
+        (0..MEGABYTE as u32 / 32).flat_map(|seed| Sha256::digest(seed.to_le_bytes())).collect();
+    let properties = WriterProperties::builder().set_dictionary_enabled(false);
+    let mut file = parquet(&noise, 1, properties.set_compression(Compression::GZIP(Default::default())));
+    let member = gzip(&megabyte(false));
+    let is_gzip = |start: &[u8]| start == &member[..4];
+    let page = file[..1000].windows(4).rposition(is_gzip).unwrap();
+    let members = member.repeat(MEGABYTE / member.len());
+    file[page..page + members.len()].copy_from_slice(&members);
+    file
 }
 
 /// Every row has the one long text of a dictionary.

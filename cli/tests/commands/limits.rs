@@ -91,10 +91,15 @@ fn a_bomb_is_refused() {
     desk.refuses_file(bombs::parquet_of_one_value(20 * MEGABYTE), INFLATED);
     desk.refuses_file(bombs::parquet_of_one_value(9 * MEGABYTE), "longer than 1 MB");
     desk.refuses_file(bombs::parquet_of_one_text(100_000), INFLATED);
+    desk.refuses_file(bombs::parquet_of_shared_prefixes(10_000), INFLATED);
     desk.refuses_file(bombs::nested_parquet(1000), "nest over 16 deep");
     desk.refuses_file(bombs::nested_parquet(5000), "more than 256 fields");
     assert_eq!(desk.json("imports"), json!([]));
     assert_eq!(desk.write("file", bombs::parquet_of_one_text(300)).json("import file --yes")["added"], 300);
+    assert_eq!(
+        desk.write("file", bombs::parquet_of_shared_prefixes(300)).json("import file --yes")["read"],
+        300
+    );
 }
 
 #[test]
@@ -102,6 +107,7 @@ fn what_has_to_be_unpacked_into_memory_is_limited() {
     let desk = Desk::on_a_folder().capped(MEGABYTES_MAX + 300, SECONDS_MAX);
     desk.with_definitions().refuses_file(bombs::swollen_workbook(2000, true), "take over 256 MB");
     desk.refuses_file([gzip(b"PAR1"), gzip(&bombs::megabyte(true)).repeat(2000)].concat(), "over 256 MB");
+    desk.refuses_file(bombs::parquet_of_an_understated_page(), "a page to over 256 MB");
 }
 
 #[test]
@@ -183,12 +189,30 @@ fn a_request_past_a_limit_is_refused_and_other_tenants_go_on() {
         "1000",
     );
     refuses("close?limit=1001", &[], b"{}", 422, "1000");
+    let part = long(16 * MEGABYTE + 1);
+    let sent =
+        server.send("PUT", "rogue", "uploads/a/parts/0", &[("expect", "100-continue")], part.as_bytes());
+    assert!(matches!(&sent, Some((413, problem)) if problem.contains("16 MiB")), "{sent:?}");
 
     for bomb in [bombs::gzipped_rows(), bombs::parquet_of_one_text(100_000)] {
         desk.write("bomb", bomb).refuses("import bomb --tenant rogue", &[INFLATED]);
     }
     assert_eq!(server.pay("a").unwrap().0, 202);
     assert_eq!(desk.closed_gross(""), 1);
+}
+
+#[test]
+fn a_tenant_past_its_rate_is_refused_and_other_tenants_go_on() {
+    let desk = capped();
+    desk.with_definitions().out("tenant create rogue --timezone UTC");
+    let serve = desk.command("serve --listen 127.0.0.1:0 --requests-per-minute 10");
+    let server = desk.serve(serve, &desk.out("key create --role operator"));
+    // Enough to pass the limit even if a new minute begins.
+    let mut answers = (0..100).map(|_| server.post("rogue", "events", &[], br#"{"type": "visit"}"#).unwrap());
+    let (status, problem) = answers.find(|(status, _)| *status != 202).unwrap();
+    assert_eq!(status, 429);
+    assert_has(&problem, &["10 requests a minute"]);
+    assert_eq!(server.pay("a").unwrap().0, 202);
 }
 
 /// `tests/benchmarks/limits` does the same at full size.

@@ -64,14 +64,26 @@ impl Server {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Option<(u16, String)> {
+        self.send("POST", tenant, route, headers, body)
+    }
+
+    pub fn send(
+        &self,
+        method: &str,
+        tenant: &str,
+        route: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Option<(u16, String)> {
         let settings = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
         let agent = settings.timeout_await_100(Some(Duration::from_secs(600))).build().new_agent();
-        let request = agent
-            .post(format!("{}/api/{route}", self.url))
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("{}/api/{route}", self.url))
             .header("authorization", format!("Bearer {}", self.key))
             .header("x-tenant-uuid", tenant);
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let mut response = request.send(body).ok()?;
+        let mut response = agent.run(request.body(body).unwrap()).ok()?;
         Some((response.status().as_u16(), response.body_mut().read_to_string().ok()?))
     }
 

@@ -85,7 +85,7 @@ impl Stack {
             engine.import(&request, &files, &|_| ()).await.unwrap();
             let request = CloseRequest { report: None, date: day.to_string(), to: None };
             let closed =
-                engine.close(&[engine.tenant(tenant).await.unwrap()], &request, &Actor::Owner).await.unwrap();
+                engine.close(&engine.tenant(tenant).await.unwrap(), &request, &Actor::Owner).await.unwrap();
             closed[0].run.clone().unwrap()
         })
     }

@@ -18,8 +18,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use reference::{Form, Object, Reference};
 use scope::{Scope, Section};
 
-use crate::{Engine, Kind, Result, encoding};
+use crate::{Engine, Kind, Result, encoding, objects::split_for_fetching};
 
+/// Objects are read together up to about this many bytes.
+const READ_BYTES_MAX: u64 = 64 << 20;
 const PAGE_ITEMS: usize = 200;
 /// A part ends once it has this many, so that its answer stays small.
 const FINDINGS_MAX: usize = 500;
@@ -205,7 +207,7 @@ impl Checking<'_> {
         let (mut found, mut rest) = (inspection.findings, &objects[..]);
         while !rest.is_empty() {
             let now;
-            (now, rest) = reference::split_for_reading(rest);
+            (now, rest) = split_for_fetching(rest, READ_BYTES_MAX, |object| object.form.size());
             found.extend(self.verify(scope, now).await?);
             self.cursor.object = now.last().map(place);
             if self.must_pause() || found.len() >= FINDINGS_MAX {

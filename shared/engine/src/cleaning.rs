@@ -123,10 +123,7 @@ impl Engine {
             Some(was),
         );
         transaction.put(&Tenant { fence, ..tenant.record.clone() }, Some(tenant));
-        match &head {
-            Some(head) => transaction.check(head),
-            None => transaction.check_absent(Head::key_of(&tenant.id)),
-        }
+        transaction.check_at(Head::key_of(&tenant.id), head.as_ref());
         self.commit(transaction).await
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Engine, Kind, Message, Result, Stored, Tenant,
     records::{Race, Record, RecordType},
+    tenants::Listing,
 };
 
 pub(crate) const RECORDS: &[RecordType] = &[
@@ -32,6 +33,10 @@ pub(crate) struct Member {
 }
 
 impl Member {
+    pub(crate) fn listing(&self) -> Listing {
+        Listing { name: self.name.clone(), id: self.id.clone() }
+    }
+
     pub(crate) fn new(group: &str, tenant: &Tenant, has_own: bool) -> Self {
         Self { group: group.to_owned(), name: tenant.name.clone(), id: tenant.id.clone(), has_own }
     }
@@ -131,7 +136,7 @@ impl Engine {
         for member in page.items.iter().filter(|member| member.has_own) {
             match self.follow_group(group, &member.name).await {
                 // Trying again would not help, and must not hold up the other members.
-                Err(error) if matches!(error.kind, Kind::Invalid | Kind::Conflict) => {
+                Err(error) if matches!(error.kind, Kind::Invalid | Kind::Conflict | Kind::Damaged) => {
                     tracing::warn!(%error, group, member.name, "a member keeps its earlier definitions");
                 }
                 outcome => outcome?,
@@ -142,8 +147,13 @@ impl Engine {
             None => transaction.delete(spread),
             after => transaction.put(&Spread { group: group.clone(), at: self.now(), after }, Some(spread)),
         }
-        for tenant in self.tenants_by_id(page.items.iter().map(|member| member.id.clone()).collect()).await? {
-            self.reschedule(&tenant, &mut transaction);
+        for (member, tenant) in
+            self.find_all(page.items.iter().map(|member| member.listing()).collect()).await?
+        {
+            match tenant {
+                Ok(tenant) => self.reschedule(&tenant, &mut transaction),
+                Err(error) => tracing::warn!(%error, group, member, "a member's schedule is left as it is"),
+            }
         }
         self.commit(transaction).await
     }

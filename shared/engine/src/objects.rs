@@ -129,6 +129,17 @@ pub(crate) async fn concurrently<T>(requests: Vec<impl Future<Output = Result<T>
     stream::iter(requests).buffered(REQUESTS_AT_ONCE).try_collect().await
 }
 
+/// The first few, up to the one that reaches `weight_max` with those before it, and the rest.
+pub(crate) fn split_for_fetching<T>(all: &[T], weight_max: u64, weight: fn(&T) -> u64) -> (&[T], &[T]) {
+    let mut total = 0;
+    let has_room = |one: &&T| {
+        let before = total;
+        total += weight(one);
+        before < weight_max
+    };
+    all.split_at(all.iter().take(REQUESTS_AT_ONCE).take_while(has_room).count())
+}
+
 pub(crate) fn missing(key: &str) -> Error {
     Kind::Damaged.because(format!("object {key} is missing"))
 }

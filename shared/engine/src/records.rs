@@ -119,10 +119,14 @@ pub(crate) enum Race {
     Lost,
 }
 
+fn as_read<R>(was: Option<&Stored<R>>) -> Condition {
+    was.map_or(Condition::Absent, |was| Condition::Tagged(was.tag))
+}
+
 impl Transaction {
     /// Puts the record if its item is as it was read: `None` means that there was none.
     pub(crate) fn put<R: Record>(&mut self, record: &R, was: Option<&Stored<R>>) {
-        self.put_if(record, was.map_or(Condition::Absent, |was| Condition::Tagged(was.tag)));
+        self.put_if(record, as_read(was));
     }
 
     pub(crate) fn put_if<R: Record>(&mut self, record: &R, condition: Condition) {
@@ -153,12 +157,17 @@ impl Transaction {
 
     /// Requires that the item is still as it was read.
     pub(crate) fn check<R: Record>(&mut self, was: &Stored<R>) {
-        self.actions.push(Action::Check(was.key(), Condition::Tagged(was.tag)));
+        self.check_at(was.key(), Some(was));
+    }
+
+    /// The same, where `None` means that there was no item.
+    pub(crate) fn check_at<R>(&mut self, key: Key, was: Option<&Stored<R>>) {
+        self.actions.push(Action::Check(key, as_read(was)));
     }
 
     /// Requires that there is still no such item.
     pub(crate) fn check_absent(&mut self, key: Key) {
-        self.actions.push(Action::Check(key, Condition::Absent));
+        self.check_at::<()>(key, None);
     }
 
     pub(crate) fn delete<R: Record>(&mut self, was: &Stored<R>) {
@@ -187,28 +196,30 @@ impl Engine {
 
     /// Every record of a partition whose sort key starts with `prefix`.
     pub(crate) async fn read_all<R: Record>(&self, partition: &str, prefix: &str) -> Result<Vec<Stored<R>>> {
-        let mut query =
-            Query { partition: partition.to_owned(), prefix: prefix.to_owned(), ..Query::default() };
-        let mut records = Vec::new();
-        loop {
-            let page = self.read_page(&query).await?;
-            records.extend(page.items);
-            query.after = page.next;
-            if query.after.is_none() {
-                return Ok(records);
-            }
-        }
+        self.map_items(partition, prefix, |item| Stored::decode(&item)).await
     }
 
     pub(crate) async fn keys_in(&self, partition: &str) -> Result<Vec<Key>> {
-        let (mut query, mut keys) =
-            (Query { partition: partition.to_owned(), ..Query::default() }, Vec::new());
+        self.map_items(partition, "", |item| Ok(item.key)).await
+    }
+
+    async fn map_items<T>(
+        &self,
+        partition: &str,
+        prefix: &str,
+        map: fn(Item) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut query =
+            Query { partition: partition.to_owned(), prefix: prefix.to_owned(), ..Query::default() };
+        let mut mapped = Vec::new();
         loop {
             let page = self.storage.table.query(&query).await?;
-            keys.extend(page.items.into_iter().map(|item| item.key));
+            for item in page.items {
+                mapped.push(map(item)?);
+            }
             query.after = page.next;
             if query.after.is_none() {
-                return Ok(keys);
+                return Ok(mapped);
             }
         }
     }

@@ -12,7 +12,7 @@ use tokio::sync::SemaphorePermit;
 use crate::{
     Engine, Error, Kind, Ledger, Result,
     merging::{Merged, Part, Place},
-    objects::REQUESTS_AT_ONCE,
+    objects::split_for_fetching,
     runs::divide,
 };
 
@@ -39,7 +39,8 @@ impl Engine {
         ledger: Option<&Ledger>,
     ) -> Result<Partial> {
         let mut scan = Scan::new(question.clone());
-        let (mut current, mut rest) = split_for_fetching(segments);
+        let split = |segments| split_for_fetching(segments, FETCH_ROWS_MAX, |segment: &Segment| segment.rows);
+        let (mut current, mut rest) = split(segments);
         let mut fetched = self.fetch_all(question, current, ledger).await?;
         while !current.is_empty() {
             let add = move || {
@@ -49,7 +50,7 @@ impl Engine {
                 Ok(scan)
             };
             let next;
-            (next, rest) = split_for_fetching(rest);
+            (next, rest) = split(rest);
             let (added, ahead) =
                 tokio::join!(biased; self.host.compute(add), self.fetch_all(question, next, ledger));
             scan = match added {
@@ -154,14 +155,4 @@ fn too_large(bytes_max: u64) -> Error {
         "this has over {} MiB of groups and distinct values; choose fewer dates, or define a report",
         bytes_max >> 20
     ))
-}
-
-fn split_for_fetching(segments: &[Segment]) -> (&[Segment], &[Segment]) {
-    let mut rows = 0;
-    let has_room = |segment: &&Segment| {
-        let before = rows;
-        rows += segment.rows;
-        before < FETCH_ROWS_MAX
-    };
-    segments.split_at(segments.iter().take(REQUESTS_AT_ONCE).take_while(has_room).count())
 }

@@ -2,7 +2,6 @@
 
 use daybook_model::{Calendar, Convention, TenantId, Window, check_name, check_plain_name, nearest, quoted};
 use daybook_storage::{Key, Page, Query};
-use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +10,7 @@ use crate::{
     check::Reference,
     cleaning,
     groups::Member,
-    objects::REQUESTS_AT_ONCE,
+    objects::concurrently,
     records::{Race, Record, RecordType, Transaction},
     runs::Planned,
 };
@@ -103,6 +102,9 @@ impl Record for Listing {
     }
 }
 
+/// A tenant's name, and the tenant unless its item is damaged.
+pub(crate) type Found = (String, Result<Stored<Tenant>>);
+
 impl Engine {
     pub async fn tenant(&self, name: &str) -> Result<Stored<Tenant>> {
         match self.find_tenant(name).await? {
@@ -131,23 +133,27 @@ impl Engine {
 
     /// One page of tenants, by name.
     pub async fn tenants(&self, after: Option<&str>, limit: usize) -> Result<Page<Stored<Tenant>>> {
+        let page = self.page_of_tenants(after, limit).await?;
+        Ok(Page {
+            items: page.items.into_iter().map(|(_, tenant)| tenant).collect::<Result<_>>()?,
+            next: page.next,
+        })
+    }
+
+    /// The same, with the error of one whose item is damaged in its place.
+    pub(crate) async fn page_of_tenants(&self, after: Option<&str>, limit: usize) -> Result<Page<Found>> {
         let page = self.listings(after, limit).await?;
-        let items = self.tenants_by_id(page.items.iter().map(|listing| listing.id.clone()).collect()).await?;
+        let items = self.find_all(page.items.into_iter().map(|listing| listing.record).collect()).await?;
         Ok(Page { items, next: page.next })
     }
 
     /// Every tenant, or every member of a group, by name.
     pub async fn all_tenants(&self, group: Option<&str>) -> Result<Vec<Stored<Tenant>>> {
-        let ids = match group {
-            Some(group) => self.members(group).await?.into_iter().map(|member| member.record.id).collect(),
-            None => self
-                .read_all::<Listing>(DIRECTORY, "")
-                .await?
-                .into_iter()
-                .map(|listing| listing.record.id)
-                .collect(),
+        let listings = match group {
+            Some(group) => self.members(group).await?.iter().map(|member| member.listing()).collect(),
+            None => self.read_all(DIRECTORY, "").await?.into_iter().map(|listing| listing.record).collect(),
         };
-        self.tenants_by_id(ids).await
+        self.find_all(listings).await?.into_iter().map(|(_, tenant)| tenant).collect()
     }
 
     /// The tenant that a misspelt name may have meant. It is for operators, as it reveals a name.
@@ -161,10 +167,15 @@ impl Engine {
         self.read_page(&Query { partition: DIRECTORY.to_owned(), after, limit, ..Query::default() }).await
     }
 
-    pub(crate) async fn tenants_by_id(&self, ids: Vec<TenantId>) -> Result<Vec<Stored<Tenant>>> {
-        let reads: Vec<_> = ids.iter().map(|id| self.tenant_by_id(id)).collect();
-        let found: Vec<_> = stream::iter(reads).buffered(REQUESTS_AT_ONCE).try_collect().await?;
-        Ok(found.into_iter().flatten().collect())
+    /// Those that still exist.
+    pub(crate) async fn find_all(&self, listings: Vec<Listing>) -> Result<Vec<Found>> {
+        let find = |Listing { name, id }| async move {
+            match self.tenant_by_id(&id).await {
+                Err(error) if error.kind != Kind::Damaged => Err(error),
+                found => Ok(found.transpose().map(|tenant| (name, tenant))),
+            }
+        };
+        Ok(concurrently(listings.into_iter().map(find).collect()).await?.into_iter().flatten().collect())
     }
 
     /// Creating the same tenant again changes nothing.

@@ -11,14 +11,7 @@ use daybook_storage::{Key, Storage};
 use serde::de::DeserializeOwned;
 
 use super::Remedy;
-use crate::{
-    Host, Kind, Result, encoding,
-    files::File,
-    objects::{REQUESTS_AT_ONCE, missing},
-};
-
-/// Objects are read together up to about this many bytes.
-const READ_BYTES_MAX: u64 = 64 << 20;
+use crate::{Host, Kind, Result, encoding, files::File, objects::missing};
 
 pub(crate) enum Reference {
     /// An item that lasts for as long as this one does.
@@ -74,7 +67,7 @@ impl Form {
     }
 
     /// Where it is known to be large.
-    fn size(&self) -> u64 {
+    pub(super) fn size(&self) -> u64 {
         match self {
             Self::File(File { size, .. })
             | Self::Segment(Segment { size, .. })
@@ -123,15 +116,4 @@ impl From<Object> for Reference {
     fn from(object: Object) -> Self {
         Self::Object(object)
     }
-}
-
-/// The first few, which fit in memory together, and the rest.
-pub(super) fn split_for_reading(objects: &[Object]) -> (&[Object], &[Object]) {
-    let mut bytes = 0;
-    let has_room = |object: &&Object| {
-        let before = bytes;
-        bytes += object.form.size();
-        before < READ_BYTES_MAX
-    };
-    objects.split_at(objects.iter().take(REQUESTS_AT_ONCE).take_while(has_room).count())
 }

@@ -40,7 +40,7 @@ impl Books {
     async fn start_closing(&self) -> RunId {
         let tenant = self.engine.tenant("acme").await.unwrap();
         let request = CloseRequest { report: None, date: "2026-06-11".to_owned(), to: None };
-        self.engine.close(&[tenant], &request, &Actor::Owner).await.unwrap().remove(0).run.unwrap()
+        self.engine.close(&tenant, &request, &Actor::Owner).await.unwrap().remove(0).run.unwrap()
     }
 
     async fn close(&self) {

@@ -163,10 +163,17 @@ impl Share<'_> {
             let spans = self.files.iter().filter_map(|(_, staged)| staged.span());
             let Some(span) = spans.reduce(|all, span| all.union(&span)) else { break };
             let names = self.job.read.iter().map(|file| file.summary.file.as_str());
-            let import =
-                Import::new(&self.tenant.id, self.job.origin, engine.now(), names, span, prepared.counts);
+            let import = Import::new(
+                &self.tenant.id,
+                self.job.origin,
+                engine.now(),
+                names,
+                span,
+                draft.replaced_from,
+                prepared.counts,
+            );
             let mut transaction = engine.transaction();
-            transaction.put(&import.replacing_from(draft.replaced_from), None);
+            transaction.put(&import, None);
             if draft.commit(transaction).await? == Race::Won {
                 break;
             }

@@ -57,6 +57,7 @@ impl Import {
         at: Timestamp,
         files: impl Iterator<Item = &'a str>,
         span: Window,
+        replaced_from: Option<Timestamp>,
         counts: ImportCounts,
     ) -> Self {
         let ending = |name: &str| {
@@ -68,14 +69,10 @@ impl Import {
             at,
             files: files.map(ending).collect(),
             span,
-            replaced_from: None,
+            replaced_from,
             counts,
             undone: None,
         }
-    }
-
-    pub(super) fn replacing_from(self, replaced_from: Option<Timestamp>) -> Self {
-        Self { replaced_from, ..self }
     }
 
     pub(crate) fn partition(tenant: &TenantId) -> String {
@@ -134,15 +131,7 @@ impl Engine {
             }
             // A purge that begins after this commit posts the undoing first.
             let owner = self.existing_tenant(&tenant.id).await?;
-            self.ledger(&tenant.id).await?.require_imports(stored.span, &owner.horizons)?;
-            if stored
-                .replaced_from
-                .is_some_and(|time| time < owner.horizons.end() && time < stored.span.start)
-            {
-                return Err(Kind::Conflict.because(
-                    "it replaced events from a time that has been purged, so they could not return",
-                ));
-            }
+            self.ledger(&tenant.id).await?.require_undoable(&stored, &owner.horizons)?;
             let undone = Some(Undone {
                 repeated_by: self.repeaters_of(&stored).await?,
                 reason: reason.to_owned(),

@@ -11,7 +11,7 @@ use jiff::{Timestamp, civil::Date};
 use serde::{Deserialize, Serialize};
 
 use super::Ledger;
-use crate::{Kind, Result};
+use crate::{Import, Kind, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Horizon {
@@ -167,9 +167,14 @@ impl Ledger {
         self.require_detail(metrics, window, PeriodKind::Hour)
     }
 
-    /// Refuses a window in which imported events may have been purged, or soon may be, as the ledger
-    /// has yet to catch up with the tenant's horizons.
-    pub(crate) fn require_imports(&self, window: Window, of_tenant: &Horizons) -> Result<()> {
+    /// Refuses an import if its events, or those that it replaced, may have been purged, or soon may be,
+    /// as the ledger has yet to catch up with the tenant's horizons.
+    pub(crate) fn require_undoable(&self, import: &Import, of_tenant: &Horizons) -> Result<()> {
+        let window = import.span;
+        if import.replaced_from.is_some_and(|time| time < of_tenant.end().min(window.start)) {
+            let cause = "it replaced events from a time that has been purged, so they could not return";
+            return Err(Kind::Conflict.because(cause));
+        }
         let Purged { horizons, types, unfinished, .. } = &self.manifest.purged;
         if of_tenant.beyond(horizons).iter().chain(unfinished).any(|pending| pending.overlaps(&window)) {
             return Err(Kind::Conflict.because("events of that time are being purged; try again afterwards"));

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 
 use super::{
     Budget, DefinitionChoice, RunId, Trigger,
-    close::{active, from_those_that_have_it, periods_within, window_of_dates},
+    close::{from_those_that_have_it, periods_within, window_of_dates},
     record::Origin,
     start::{Books, Order, unfinished},
 };
@@ -194,8 +194,11 @@ impl Engine {
         by: &Actor,
     ) -> Result<Vec<BackfillView>> {
         let id = self.host.unique_name();
-        let drafts: Vec<_> =
-            active(tenants)?.map(|tenant| self.draft_backfill(&id, tenant, request, by)).collect();
+        if let [only] = tenants {
+            only.require_active()?;
+        }
+        let active = tenants.iter().filter(|tenant| tenant.is_active());
+        let drafts: Vec<_> = active.map(|tenant| self.draft_backfill(&id, tenant, request, by)).collect();
         let backfills =
             from_those_that_have_it(stream::iter(drafts).buffered(REQUESTS_AT_ONCE).collect().await)?;
         if !request.dry_run {

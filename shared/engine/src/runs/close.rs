@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use daybook_model::{Calendar, Definition, Period, PeriodKind, Window};
+use daybook_storage::Page;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,7 +13,7 @@ use super::{
     record::Origin,
     start::{Order, Started},
 };
-use crate::{Actor, Engine, Error, Kind, Result, Stored, Tenant};
+use crate::{Actor, Engine, Error, Kind, Result, Stored, Tenant, tenants::Found};
 
 /// Enough that their writes share commits.
 pub(super) const TENANTS_AT_ONCE: usize = 128;
@@ -32,8 +33,9 @@ pub struct CloseRequest {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Closing {
     pub tenant: String,
-    pub report: String,
-    pub period: Period,
+    /// Null, like the period, for a tenant that is too damaged to tell what it should close.
+    pub report: Option<String>,
+    pub period: Option<Period>,
     pub run: Option<RunId>,
     /// Whether that run is now under way. One that had published and is up to date is not.
     pub started: bool,
@@ -75,32 +77,44 @@ pub(super) fn from_those_that_have_it<T>(results: Vec<Result<Vec<T>>>) -> Result
     Ok(kept?.into_iter().flatten().collect())
 }
 
-/// The tenants to act on: one that is named must be active, and of many the disabled are left out.
-pub(super) fn active(tenants: &[Stored<Tenant>]) -> Result<impl Iterator<Item = &Stored<Tenant>>> {
-    if let [only] = tenants {
-        only.require_active()?;
-    }
-    Ok(tenants.iter().filter(|tenant| tenant.is_active()))
-}
-
 impl Engine {
-    /// Plans and queues a run for each period that is unpublished or has new facts. It does not wait.
-    pub async fn close(
+    /// [Closes](Self::close) a page of tenants. Those that are disabled or lack the report are passed over.
+    pub async fn close_all(
         &self,
-        tenants: &[Stored<Tenant>],
+        after: Option<&str>,
+        limit: usize,
         request: &CloseRequest,
         by: &Actor,
-    ) -> Result<Vec<Closing>> {
-        let closes: Vec<_> = active(tenants)?.map(|tenant| self.close_tenant(tenant, request, by)).collect();
-        from_those_that_have_it(stream::iter(closes).buffered(TENANTS_AT_ONCE).collect().await)
+    ) -> Result<Page<Closing>> {
+        let Page { items: mut tenants, next } = self.page_of_tenants(after, limit).await?;
+        let is_only_page = after.is_none() && next.is_none();
+        if !is_only_page || tenants.len() > 1 {
+            tenants.retain(|(_, tenant)| tenant.as_ref().map_or(true, |tenant| tenant.is_active()));
+        }
+        let close = |(name, tenant): Found| async move {
+            match async { self.close(&tenant?, request, by).await }.await {
+                Err(error) if error.kind == Kind::Damaged => Ok(vec![Closing::of_damaged(name, error)]),
+                closings => closings,
+            }
+        };
+        let closes: Vec<_> = tenants.into_iter().map(close).collect();
+        match from_those_that_have_it(stream::iter(closes).buffered(TENANTS_AT_ONCE).collect().await) {
+            // Another page may have something to close.
+            Err(error) if error.kind == Kind::NotFound && !is_only_page => {
+                Ok(Page { items: Vec::new(), next })
+            }
+            closings => Ok(Page { items: closings?, next }),
+        }
     }
 
-    async fn close_tenant(
+    /// Plans and queues a run for each period that is unpublished or has new facts. It does not wait.
+    pub async fn close(
         &self,
         tenant: &Stored<Tenant>,
         request: &CloseRequest,
         by: &Actor,
     ) -> Result<Vec<Closing>> {
+        tenant.require_active()?;
         let calendar = &tenant.calendar;
         let dates = window_of_dates(calendar, &request.date, request.to.as_deref())?;
         let origin = Origin { requester: Some(by.clone()), ..Origin::automatic(Trigger::Close) };
@@ -154,7 +168,11 @@ impl Closing {
             Err(error @ Error { kind: Kind::Unavailable, .. }) => return Err(error),
             Err(error) => (None, false, Some(error.message)),
         };
-        let report = order.current.name().to_owned();
-        Ok(Self { tenant: tenant.name.clone(), report, period: order.period, run, started, refusal })
+        let (report, period) = (Some(order.current.name().to_owned()), Some(order.period));
+        Ok(Self { tenant: tenant.name.clone(), report, period, run, started, refusal })
+    }
+
+    fn of_damaged(tenant: String, error: Error) -> Self {
+        Self { tenant, report: None, period: None, run: None, started: false, refusal: Some(error.message) }
     }
 }

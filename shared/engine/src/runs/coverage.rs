@@ -75,10 +75,7 @@ impl Planned {
 
     /// Requires that no run has fixed a later window since.
     pub(crate) fn check(&self, transaction: &mut Transaction) {
-        match &self.coverage {
-            Some(coverage) => transaction.check(coverage),
-            None => transaction.check_absent(key_of(&self.tenant)),
-        }
+        transaction.check_at(key_of(&self.tenant), self.coverage.as_ref());
     }
 }
 

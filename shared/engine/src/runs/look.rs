@@ -309,7 +309,8 @@ impl Engine {
         if latest.may_leave_a_debt() {
             self.start_if_owed(tenant, &latest).await?;
         }
-        if needs_checking(&latest) || self.find_run(id).await?.is_some_and(|run| needs_checking(&run)) {
+        let earlier = if latest.id == *id { None } else { self.find_run(id).await? };
+        if earlier.iter().chain([&latest]).any(|run| needs_checking(run)) {
             let order = Order::new(current, id.period, Origin::automatic(Trigger::Changes));
             let started = self.start(&self.open_books(tenant.clone()).await?, &order).await?;
             if started.run.is_some_and(|run| run.is_waiting()) {

@@ -251,7 +251,7 @@ impl World {
             date: date.to_owned(),
             to: to.map(str::to_owned),
         };
-        self.engine.close(&self.engine.all_tenants(None).await?, &request, &Actor::Owner).await
+        Ok(self.engine.close_all(None, 1000, &request, &Actor::Owner).await?.items)
     }
 
     /// Plans the usual report, and leaves its shards in the queue.

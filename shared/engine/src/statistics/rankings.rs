@@ -321,7 +321,7 @@ impl Engine {
     ) -> Result<RunId> {
         let deadline = self.host.clock.true_now() + PATIENCE;
         let request = CloseRequest { report: Some(report.to_owned()), date: period.to_string(), to: None };
-        let closing = self.close(std::slice::from_ref(tenant), &request, by).await?.pop();
+        let closing = self.close(tenant, &request, by).await?.pop();
         let (run, refusal) = closing.map(|closing| (closing.run, closing.refusal)).unwrap_or_default();
         let id = run.ok_or_else(|| Kind::Conflict.because(refusal.unwrap_or_default()))?;
         let mut view = self.run(&id).await?;

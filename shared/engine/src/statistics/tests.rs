@@ -111,7 +111,7 @@ impl Books {
     async fn close_report(&self, report: &str, date: &str) -> Closing {
         let request = CloseRequest { report: Some(report.into()), date: date.into(), to: None };
         let mut closings =
-            self.engine.close(&[self.stored_tenant().await], &request, &Actor::Owner).await.unwrap();
+            self.engine.close(&self.stored_tenant().await, &request, &Actor::Owner).await.unwrap();
         self.engine.drain().await.unwrap();
         closings.remove(0)
     }

@@ -49,18 +49,12 @@ async fn close_periods(
     paging: Paging,
     Json(request): Json<CloseRequest>,
 ) -> Result<Accepted<List<Closing>>> {
-    let mut tenants = match call.tenant {
-        Some(tenant) => Page { items: vec![tenant], next: None },
-        None => call.engine.tenants(paging.after(), paging.limit()).await?,
+    let by = &call.caller.actor;
+    let page = match &call.tenant {
+        Some(tenant) => Page { items: call.engine.close(tenant, &request, by).await?, next: None },
+        None => call.engine.close_all(paging.after(), paging.limit(), &request, by).await?,
     };
-    // That one page has nothing to close is no error, since another may.
-    let is_one_of_many = paging.after().is_some() || tenants.next.is_some();
-    tenants.items.retain(|tenant| tenant.is_active() || !is_one_of_many);
-    let items = match call.engine.close(&tenants.items, &request, &call.caller.actor).await {
-        Err(error) if error.kind == Kind::NotFound && is_one_of_many => Vec::new(),
-        closings => closings?,
-    };
-    Ok((StatusCode::ACCEPTED, Json(List { items, next: tenants.next })))
+    Ok((StatusCode::ACCEPTED, page.into()))
 }
 
 /// Make a new revision

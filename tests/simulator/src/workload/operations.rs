@@ -143,9 +143,11 @@ impl Client<'_> {
 
     async fn close(&self) {
         let request = &CloseRequest { report: None, date: self.day().to_string(), to: None };
-        let reply = self.ask(request, |engine, tenant| async move {
-            engine.close(&[tenant], request, &Actor::Owner).await
-        });
+        let reply =
+            self.ask(
+                request,
+                |engine, tenant| async move { engine.close(&tenant, request, &Actor::Owner).await },
+            );
         self.count("closes", reply.await);
     }
 

@@ -66,8 +66,10 @@ async fn closing_leaves_what_is_up_to_date_and_revises_what_is_not() {
 async fn an_unfinished_window_is_refused_unless_it_was_not_asked_for() {
     let world = World::new(MONTHLY).await;
     let closings = world.ask_to_close(None, "2026-06-10", Some("2026-06-12")).await.unwrap();
-    let refused: Vec<_> =
-        closings.iter().map(|closing| (closing.period.to_string(), closing.refusal.is_some())).collect();
+    let refused: Vec<_> = closings
+        .iter()
+        .map(|closing| (closing.period.unwrap().to_string(), closing.refusal.is_some()))
+        .collect();
     assert_eq!(
         refused,
         [("2026-06-10".into(), false), ("2026-06-11".into(), false), ("2026-06-12".into(), true)]

@@ -59,10 +59,12 @@ async fn bad_data_damage_or_a_panic_in_one_tenant_delays_no_other_tenants_report
 
 #[tokio::test]
 async fn closing_every_tenant_goes_past_one_that_has_bad_data_or_damage() {
-    for trouble in &TROUBLES[..5] {
+    for trouble in &TROUBLES[..7] {
         let (world, zenith) = neighbours(Settings::default()).await;
         let world = troubled(&world, trouble).await;
         let closings = world.ask_to_close(None, DAY, None).await.unwrap();
+        assert_eq!(closings[0].tenant, "acme");
+        assert!(closings[0].run.is_some() || closings[0].refusal.is_some(), "{trouble}");
         let runs: Vec<RunId> = closings.into_iter().filter_map(|closing| closing.run).collect();
         world.engine.finish(&runs, |_| ()).await.unwrap();
         assert_eq!(gross_of(&world, &zenith).await.as_deref(), Some("100"), "{trouble}");

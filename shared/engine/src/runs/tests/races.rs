@@ -1,5 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use futures_util::{FutureExt, future::BoxFuture};
+
 use super::*;
 
 async fn generation(world: &World, run: &RunId) -> u64 {
@@ -115,16 +117,19 @@ async fn a_higher_revision_publishes_first_and_the_older_ends_as_superseded() {
 }
 
 /// Holds the first write back until the other side has run.
-struct Overtake(tokio::sync::Mutex<Option<World>>);
+struct Overtake(tokio::sync::Mutex<Option<BoxFuture<'static, ()>>>);
+
+fn overtaken_by(world: &World, other_side: impl Future<Output = ()> + Send + 'static) -> World {
+    world.through(Overtake(Some(other_side.boxed()).into()))
+}
 
 #[async_trait::async_trait]
 impl Interceptor for Overtake {
     async fn before(&self, call: StorageCall<'_>) -> Verdict {
         if matches!(call, StorageCall::Write(actions) if actions.len() > 1)
-            && let Some(world) = self.0.lock().await.take()
+            && let Some(other_side) = self.0.lock().await.take()
         {
-            world.send(&[sale("late", 5)]).await;
-            world.close(DAY).await;
+            other_side.await;
         }
         Verdict::Proceed
     }
@@ -135,9 +140,50 @@ async fn a_run_overtaken_between_its_reading_and_its_writing_of_the_pointer_read
     let (world, older, shards) = ten_shards().await;
     world.handle(&shards).await;
     let advance = world.take(Lane::Runs).await;
-    world.through(Overtake(Some(world.clone()).into())).handle(&advance).await;
+    let other = world.clone();
+    let revision = async move {
+        other.send(&[sale("late", 5)]).await;
+        other.close(DAY).await;
+    };
+    overtaken_by(&world, revision).handle(&advance).await;
     assert_eq!(world.run(&older).await.state, RunState::Superseded);
     world.assert_official(DAY, 3, "15").await;
+}
+
+#[tokio::test]
+async fn a_stalled_change_of_zone_moves_no_window_that_was_planned_meanwhile() {
+    const LATER: &str = "2026-06-14";
+    let world = World::new("").await;
+    world.post(&[sale("a", 100)]).await;
+    let other = world.clone();
+    let close = async move {
+        other.set("2026-06-15T01:00+08:00");
+        other.close(LATER).await;
+    };
+    let mut convention = world.acme().await.calendar.current().clone();
+    convention.timezone = "Europe/Berlin".parse().unwrap();
+    let tenant = overtaken_by(&world, close).engine.change_calendar("acme", convention).await.unwrap();
+    let window = tenant.calendar.window(&LATER.parse().unwrap());
+    let published = world.report(LATER).await.unwrap().document.window;
+    assert_eq!((window.start, window.end), (published.start, published.end));
+}
+
+#[tokio::test]
+async fn a_period_stays_owed_when_its_scheduled_run_is_cancelled_after_the_rerun_that_followed_it() {
+    let world = World::staging("").await;
+    world.send(&[sale("a", 100)]).await;
+    world.set(START);
+    world.tick_only().await;
+    world.work_lane(Lane::Runs).await;
+    let scheduled = world.take(Lane::Today).await;
+    world.rerun(&because("impatience"), None).await.unwrap();
+    world.engine.disable_tenant("acme", "unpaid").await.unwrap();
+    world.work_lane(Lane::Today).await;
+    world.handle(&scheduled).await;
+    assert_eq!(world.states(DAY).await, [RunState::Cancelled; 2]);
+    world.engine.enable_tenant("acme").await.unwrap();
+    world.pass_minutes(5).await;
+    world.assert_official(DAY, 3, "100").await;
 }
 
 #[tokio::test]

@@ -152,3 +152,17 @@ async fn control_totals_given_after_publication_are_checked_and_then_block_nothi
     world.pass_minutes(20).await;
     world.assert_official(DAY, 4, "105").await;
 }
+
+#[tokio::test]
+async fn a_repair_that_comes_after_a_purge_fails_the_run_and_does_not_leave_it_waiting() {
+    let world = started("").await;
+    world.send(&[order("a", 60)]).await;
+    world.seal("orders", DAY, &[("gross", "100")]).await;
+    world.pass_minutes(1).await;
+    assert_eq!(world.waiting_for(DAY).await, Some(WaitingFor::Repair));
+    let purge = serde_json::from_str(r#"{"before_date": "2026-06-12"}"#).unwrap();
+    world.engine.purge(&*world.acme().await, &purge).await.unwrap();
+    world.seal("orders", DAY, &[("gross", "60")]).await;
+    world.pass_minutes(20).await;
+    assert_eq!(world.states(DAY).await, [RunState::Superseded, RunState::Failed]);
+}
