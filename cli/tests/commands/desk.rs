@@ -1,9 +1,9 @@
 //! A scratch folder in which to run the binary, with a server of its own if the test wants one.
 
 use std::{
-    fs,
+    env, fs,
     io::{BufRead, BufReader},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
 
@@ -135,6 +135,20 @@ impl Desk {
             command.env("DAYBOOK_URL", &server.url).env("DAYBOOK_KEY", &server.key);
         }
         command
+    }
+
+    /// Runs a script in which no command may fail, and gives what it printed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_daybook")).parent().unwrap().display();
+        let mut bash = Command::new("bash");
+        bash.args(["-euc", &format!("curl() {{ command curl -sS --fail-with-body \"$@\"; }}\n{script}")])
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("PATH", format!("{binaries}:{}", env::var("PATH").unwrap()))
+            .envs(self.variables.iter().cloned())
+            .stdin(Stdio::null());
+        Ran::of(&mut bash).ended_with(0).out
     }
 
     pub fn run(&self, line: &str) -> Ran {

@@ -4,7 +4,10 @@ use std::{fs, path::Path, process::Command};
 
 use tempfile::TempDir;
 
-use crate::shop::{DEFINITIONS, PASSWORD, Shop, url, variable};
+use crate::{
+    manual,
+    shop::{DEFINITIONS, PASSWORD, Shop, url, variable},
+};
 
 struct Terminal {
     folder: TempDir,
@@ -12,12 +15,16 @@ struct Terminal {
 }
 
 impl Terminal {
-    /// With two orders on 2026-06-11, and the feed `orders`.
-    async fn new() -> Self {
+    /// With two orders on 2026-06-11.
+    async fn bare() -> Self {
         let shop = Shop::new().await;
         shop.sql.run("insert into orders values (1, 19.90, '', '2026-06-11 01:00Z'), (2, 10.60, '', '2026-06-11 02:00Z')").await;
-        let terminal =
-            Self { folder: tempfile::tempdir().unwrap(), url: url("POSTGRES", &shop.name, &shop.name) };
+        Self { folder: tempfile::tempdir().unwrap(), url: url("POSTGRES", &shop.name, &shop.name) }
+    }
+
+    /// And with the feed `orders`.
+    async fn new() -> Self {
+        let terminal = Self::bare().await;
         let definitions = format!("[tenants.acme]\ntimezone = \"Asia/Shanghai\"\n{DEFINITIONS}");
         fs::write(terminal.folder.path().join("daybook.toml"), definitions).unwrap();
         terminal.run("apply daybook.toml", 0);
@@ -72,6 +79,17 @@ async fn a_table_becomes_a_report_and_the_secret_is_kept_nowhere() {
     terminal.run("database remove shop", 0);
     terminal.says("audit --operators", 0, "database.set");
     assert!(!holds_password(terminal.folder.path()));
+}
+
+#[tokio::test]
+async fn the_page_on_postgresql_can_be_followed() {
+    const PAGE: &str = "docs/postgresql.md";
+    let terminal = Terminal::bare().await;
+    fs::write(terminal.folder.path().join("daybook.toml"), manual::blocks(PAGE, "toml").concat()).unwrap();
+    let script = manual::blocks(PAGE, "sh").concat();
+    let lines = script.lines().filter_map(|line| line.strip_prefix("daybook "));
+    let printed: Vec<_> = lines.map(|line| terminal.run(line, 0)).collect();
+    assert!(printed.last().unwrap().contains("30.50"), "{printed:?}");
 }
 
 #[tokio::test]

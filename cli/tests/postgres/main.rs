@@ -3,6 +3,8 @@
 mod commands;
 mod completeness;
 mod failures;
+#[path = "../../../tests/guides/manual.rs"]
+mod manual;
 mod replicas;
 mod rows;
 mod shop;
