@@ -1,8 +1,10 @@
-//! Objects that are not yet part of any ledger. Small ones wait in memory, since many are merged or
+//! Objects that are not yet part of any ledger. Small ones are held back, since many are merged or
 //! dropped before a commit, and a live query never commits at all.
 
+mod held;
+
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     ops::Range,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -14,9 +16,9 @@ use daybook_storage::{self as storage, Creation, Link, LinkPurpose, ObjectInfo, 
 use jiff::Timestamp;
 
 use crate::{Engine, Result, objects::concurrently};
+use held::Held;
 
-const HELD_OBJECT_BYTES_MAX: usize = 4 << 20;
-const HELD_BYTES_MAX: usize = 96 << 20;
+const WHOLE: Range<u64> = 0..u64::MAX;
 
 #[derive(Clone)]
 pub(crate) struct Workspace {
@@ -34,8 +36,7 @@ struct Overlay {
 
 #[derive(Default)]
 struct Contents {
-    held: BTreeMap<String, Bytes>,
-    held_bytes: usize,
+    held: Held,
     /// Stored, and so far referred to by nothing that could be committed.
     stored: BTreeSet<String>,
 }
@@ -55,17 +56,14 @@ impl Workspace {
 
     /// Makes durable those of the objects that this work made, and spares them from [`Self::discard`].
     pub async fn keep(&self, keys: &[String]) -> Result<()> {
-        let held: Vec<(&String, Bytes)> = {
-            let mut contents = self.overlay.contents();
-            keys.iter().for_each(|key| _ = contents.stored.remove(key));
-            keys.iter().filter_map(|key| Some((key, contents.held.get(key)?.clone()))).collect()
-        };
         let mut stores = Vec::new();
-        for (key, bytes) in held {
+        for key in keys {
+            self.overlay.contents().stored.remove(key);
             stores.push(async move {
-                self.overlay.beneath.store(key, bytes).await?;
-                let mut contents = self.overlay.contents();
-                contents.held_bytes -= contents.held.remove(key).map_or(0, |bytes| bytes.len());
+                if let Some(bytes) = self.overlay.held(key, WHOLE)? {
+                    self.overlay.beneath.store(key, bytes).await?;
+                    self.overlay.contents().held.remove(key);
+                }
                 Ok(())
             });
         }
@@ -88,8 +86,9 @@ impl Overlay {
         self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn held(&self, key: &str) -> Option<Bytes> {
-        self.contents().held.get(key).cloned()
+    fn held(&self, key: &str, range: Range<u64>) -> storage::Result<Option<Bytes>> {
+        let unreadable = |error| storage::Error::Failed(format!("a scratch file cannot be read: {error}"));
+        self.contents().held.get(key, range).map_err(unreadable)
     }
 
     fn objects(&self) -> &dyn Objects {
@@ -102,9 +101,7 @@ impl Objects for Overlay {
     async fn create(&self, key: &str, bytes: Bytes) -> storage::Result<Creation> {
         {
             let mut contents = self.contents();
-            if bytes.len() <= HELD_OBJECT_BYTES_MAX && contents.held_bytes + bytes.len() <= HELD_BYTES_MAX {
-                contents.held_bytes += bytes.len();
-                contents.held.insert(key.to_owned(), bytes);
+            if contents.held.put(key, &bytes) {
                 return Ok(Creation::Stored);
             }
             contents.stored.insert(key.to_owned());
@@ -113,17 +110,15 @@ impl Objects for Overlay {
     }
 
     async fn get(&self, key: &str) -> storage::Result<Option<Bytes>> {
-        match self.held(key) {
+        match self.held(key, WHOLE)? {
             Some(bytes) => Ok(Some(bytes)),
             None => self.objects().get(key).await,
         }
     }
 
     async fn get_range(&self, key: &str, range: Range<u64>) -> storage::Result<Option<Bytes>> {
-        match self.held(key) {
-            Some(bytes) => Ok(Some(
-                bytes.slice(bytes.len().min(range.start as usize)..bytes.len().min(range.end as usize)),
-            )),
+        match self.held(key, range.clone())? {
+            Some(bytes) => Ok(Some(bytes)),
             None => self.objects().get_range(key, range).await,
         }
     }
