@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use daybook_model::TenantId;
 use daybook_storage::{Envelope, Lane};
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -106,7 +107,12 @@ impl Message {
 
 impl Engine {
     /// The one entry for workers. Any message may be handled twice, late, or never.
-    pub async fn handle(&self, message: Message, deadline: Timestamp) -> Result<()> {
+    pub fn handle(&self, message: Message, deadline: Timestamp) -> BoxFuture<'_, Result<()>> {
+        // Boxed here, the engine is compiled once, and not again for each function.
+        Box::pin(self.dispatch(message, deadline))
+    }
+
+    async fn dispatch(&self, message: Message, deadline: Timestamp) -> Result<()> {
         // Each is boxed, so that no worker's future is as large as the largest.
         match message {
             Message::Post { tenant } => Box::pin(self.post_for(&tenant)).await,
