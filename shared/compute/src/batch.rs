@@ -9,12 +9,12 @@ use std::{
     ops::Range,
 };
 
-use arrow_array::{Array, UInt32Array, cast::AsArray};
+use arrow_array::{Array, UInt32Array};
 use daybook_model::{Calendar, Window, event, instant};
 use jiff::civil::Date;
 
 pub use builder::ColumnBuilder;
-pub use column::{Column, Scratch};
+pub use column::{Coded, Column, Scratch};
 pub use excerpt::Excerpt;
 
 /// Events as named columns of one length. A column that is missing is empty in every row.
@@ -136,9 +136,9 @@ impl Batch {
     pub fn memory_bytes(&self) -> usize {
         let column_bytes = |column: &Column| match column {
             Column::Coded(coded) => {
-                let entries = coded.values().as_string::<i32>();
+                let entries = coded.entries();
                 let share = entries.value_data().len() * self.rows / entries.len().max(self.rows).max(1);
-                coded.keys().get_array_memory_size() + share
+                coded.codes().get_array_memory_size() + share
             }
             _ => column.as_array().get_array_memory_size(),
         };

@@ -3,6 +3,8 @@
 //! No byte is used unchecked. The manifest holds the footer's checksum, and the footer holds one
 //! for each column, so a reader can fetch and verify just the columns that it needs.
 
+mod columns;
+mod decodings;
 mod encodings;
 mod pages;
 mod read;
@@ -14,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use read::{Columns, Footer, SegmentData};
 pub use write::encode;
 
-/// The rows of a page, and of a batch that is read: few enough to stay in the processor's cache.
+/// The most rows of a page, and about those of a batch that is read: few enough to stay in the processor's cache.
 const BATCH_ROWS: usize = 16_384;
 const FORMAT: &str = "1";
 const FORMAT_KEY: &str = "daybook.format";

@@ -1,6 +1,6 @@
 //! Ways over a column that look at a dictionary's entries once, and not at every row's copy.
 
-use arrow_array::{Array, StringArray, cast::AsArray};
+use arrow_array::{Array, StringArray};
 use daybook_compute::batch::{Column, ColumnBuilder, Scratch};
 use daybook_model::{Decimal, NotDecimal, event};
 use unicode_normalization::UnicodeNormalization;
@@ -13,7 +13,7 @@ pub(crate) fn field_name(heading: &str) -> String {
 /// The texts that the column holds: none if it holds plain numbers.
 pub(crate) fn texts(column: &Column) -> Option<&StringArray> {
     match column {
-        Column::Coded(coded) => Some(coded.values().as_string()),
+        Column::Coded(coded) => Some(coded.entries()),
         Column::Text(texts) => Some(texts),
         Column::Number { .. } => None,
     }
@@ -49,11 +49,11 @@ pub(crate) fn tally(column: &Column, mut visit: impl FnMut(&str, u64)) {
         }
         return;
     };
-    let entries = coded.values().as_string::<i32>();
+    let entries = coded.entries();
     let mut counts = vec![0; entries.len()];
-    match coded.keys().nulls() {
-        None => coded.keys().values().iter().for_each(|code| counts[*code as usize] += 1),
-        Some(_) => coded.keys().iter().flatten().for_each(|code| counts[code as usize] += 1),
+    match coded.codes().nulls() {
+        None => coded.codes().values().iter().for_each(|code| counts[*code as usize] += 1),
+        Some(_) => coded.codes().iter().flatten().for_each(|code| counts[code as usize] += 1),
     }
     let used = counts.into_iter().enumerate().filter(|(_, count)| *count > 0);
     used.for_each(|(code, count)| visit(entries.value(code), count));

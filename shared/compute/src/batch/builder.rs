@@ -1,14 +1,13 @@
 use std::{hash::BuildHasher, ops::Range, sync::Arc};
 
 use arrow_array::{
-    Array, DictionaryArray, Int32Array, Int64Array, StringArray,
+    Array, Int32Array, Int64Array,
     builder::{ArrayBuilder, StringBuilder},
-    cast::AsArray,
 };
 use arrow_buffer::NullBufferBuilder;
 use hashbrown::HashTable;
 
-use super::Column;
+use super::{Coded, Column};
 
 /// Past this many different values a dictionary stops fitting the processor's cache.
 const DICTIONARY_ENTRIES_MAX: usize = 8192;
@@ -97,11 +96,17 @@ impl ColumnBuilder {
     /// Adds some rows of another column.
     pub(super) fn append(&mut self, column: &Column, rows: Range<usize>) {
         match (column, &mut self.form) {
+            (Column::Text(texts), Form::Text(own_texts)) if texts.null_count() == 0 => {
+                own_texts
+                    .append_array(&texts.slice(rows.start, rows.len()))
+                    .expect("a batch's texts fit a column");
+                self.present.append_n_non_nulls(rows.len());
+            }
             (Column::Text(texts), _) => {
                 self.extend(rows.map(|row| if texts.is_valid(row) { texts.value(row) } else { "" }))
             }
             (Column::Coded(coded), _) => {
-                let (codes, entries): (_, &StringArray) = (coded.keys(), coded.values().as_string());
+                let (codes, entries) = (coded.codes(), coded.entries());
                 let text =
                     |row| if codes.is_valid(row) { entries.value(codes.value(row) as usize) } else { "" };
                 self.extend(rows.map(text));
@@ -154,7 +159,7 @@ impl ColumnBuilder {
             }
             Form::Coded { codes, mut dictionary } => {
                 let codes = Int32Array::new(codes.into(), nulls);
-                Column::Coded(DictionaryArray::new(codes, Arc::new(dictionary.texts.finish())))
+                Column::Coded(Coded::new(codes, Arc::new(dictionary.texts.finish())))
             }
             Form::Text(mut texts) => Column::Text(texts.finish()),
         }
@@ -321,7 +326,7 @@ mod tests {
         }
         written.extend(written.clone());
         let column: Column = written.iter().collect();
-        assert!(matches!(&column, Column::Coded(coded) if coded.values().len() == written.len() / 2));
+        assert!(matches!(&column, Column::Coded(coded) if coded.entries().len() == written.len() / 2));
         assert_eq!(texts(&column), written);
     }
 

@@ -1,23 +1,42 @@
 use std::sync::Arc;
 
-use arrow_array::{
-    Array, DictionaryArray, Int32Array, Int64Array, StringArray, UInt32Array,
-    cast::AsArray,
-    types::{Int32Type, Int64Type},
-};
+use arrow_array::{Array, Int32Array, Int64Array, StringArray, UInt32Array, cast::AsArray, types::Int64Type};
 
 /// One field of a batch. Every value is text as it was written, and a null is an empty value.
 /// The variants are lossless ways to hold that text: choosing one never changes a result.
 #[derive(Debug, Clone)]
 pub enum Column {
     /// Few different values, each held once in a dictionary of strings.
-    Coded(DictionaryArray<Int32Type>),
+    Coded(Coded),
     Text(StringArray),
     /// Plain numbers of at most 18 digits, all written with `scale` decimals.
     Number {
         units: Int64Array,
         scale: u8,
     },
+}
+
+/// Each row's place in a dictionary. Arrow's own type would check every code of every batch.
+#[derive(Debug, Clone)]
+pub struct Coded {
+    codes: Int32Array,
+    entries: Arc<StringArray>,
+}
+
+impl Coded {
+    /// The code of each row that has a value is a place among the entries.
+    pub fn new(codes: Int32Array, entries: Arc<StringArray>) -> Self {
+        Self { codes, entries }
+    }
+
+    pub fn codes(&self) -> &Int32Array {
+        &self.codes
+    }
+
+    /// Some may be in no row. The batches of a segment share them.
+    pub fn entries(&self) -> &Arc<StringArray> {
+        &self.entries
+    }
 }
 
 /// Room to write out one [`Column::Number`] value.
@@ -28,7 +47,7 @@ impl Column {
     /// The same value, which is not empty, in every row.
     pub fn constant(value: &str, rows: usize) -> Self {
         let dictionary = Arc::new(StringArray::from(vec![value]));
-        Self::Coded(DictionaryArray::new(Int32Array::from(vec![0; rows]), dictionary))
+        Self::Coded(Coded::new(Int32Array::from(vec![0; rows]), dictionary))
     }
 
     pub fn integers(values: Vec<i64>) -> Self {
@@ -48,8 +67,8 @@ impl Column {
     pub fn text<'a>(&'a self, row: usize, scratch: &'a mut Scratch) -> &'a str {
         match self {
             Self::Text(texts) if texts.is_valid(row) => texts.value(row),
-            Self::Coded(coded) if coded.keys().is_valid(row) => {
-                coded.values().as_string::<i32>().value(coded.keys().value(row) as usize)
+            Self::Coded(coded) if coded.codes().is_valid(row) => {
+                coded.entries().value(coded.codes().value(row) as usize)
             }
             Self::Number { units, scale } if units.is_valid(row) => scratch.write(units.value(row), *scale),
             _ => "",
@@ -59,7 +78,7 @@ impl Column {
     /// Applies `read` to each row's text, "" included. A dictionary's entries are read only once.
     pub fn map<T: Clone>(&self, mut read: impl FnMut(&str) -> T) -> Vec<T> {
         match self {
-            Self::Coded(coded) if coded.values().len() <= coded.len() => {
+            Self::Coded(coded) if coded.entries.len() <= coded.codes.len() => {
                 let entries: Vec<T> = self.dictionary().into_iter().flatten().map(&mut read).collect();
                 Self::look_up(coded, &entries, read(""))
             }
@@ -73,14 +92,14 @@ impl Column {
     /// The entries of a [`Self::Coded`] column's dictionary. Some may be in no row.
     pub(crate) fn dictionary(&self) -> Option<impl ExactSizeIterator<Item = &str>> {
         let Self::Coded(coded) = self else { return None };
-        Some(coded.values().as_string::<i32>().iter().map(Option::unwrap_or_default))
+        Some(coded.entries().iter().map(Option::unwrap_or_default))
     }
 
     /// For each row, what `entries` holds for its entry in the dictionary.
-    pub(crate) fn look_up<T: Clone>(coded: &DictionaryArray<Int32Type>, entries: &[T], empty: T) -> Vec<T> {
+    pub(crate) fn look_up<T: Clone>(coded: &Coded, entries: &[T], empty: T) -> Vec<T> {
         let entry = |code: &i32| entries.get(*code as usize).unwrap_or(&empty).clone();
-        let mut values: Vec<T> = coded.keys().values().iter().map(entry).collect();
-        if let Some(present) = coded.keys().nulls() {
+        let mut values: Vec<T> = coded.codes().values().iter().map(entry).collect();
+        if let Some(present) = coded.codes().nulls() {
             (!present.inner()).set_indices().for_each(|row| values[row] = empty.clone());
         }
         values
@@ -91,9 +110,10 @@ impl Column {
         self.as_array().null_count() > 0
     }
 
+    /// One element for each row, which is null where the row has no value.
     pub fn as_array(&self) -> &dyn Array {
         match self {
-            Self::Coded(coded) => coded,
+            Self::Coded(coded) => &coded.codes,
             Self::Text(texts) => texts,
             Self::Number { units, .. } => units,
         }
@@ -103,7 +123,9 @@ impl Column {
         let taken =
             arrow_select::take::take(self.as_array(), rows, None).expect("the rows are in the column");
         match self {
-            Self::Coded(_) => Self::Coded(taken.as_dictionary().clone()),
+            Self::Coded(coded) => {
+                Self::Coded(Coded::new(taken.as_primitive().clone(), coded.entries.clone()))
+            }
             Self::Text(_) => Self::Text(taken.as_string().clone()),
             Self::Number { scale, .. } => {
                 Self::Number { units: taken.as_primitive::<Int64Type>().clone(), scale: *scale }

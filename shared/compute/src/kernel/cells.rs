@@ -41,7 +41,7 @@ impl Cells {
                 Column::Coded(coded) => {
                     add_digits(
                         &mut place_of_row,
-                        coded.keys().values().iter().map(|&code| code as u16),
+                        coded.codes().values().iter().map(|&code| code as u16),
                         stride,
                     );
                 }
@@ -95,7 +95,7 @@ impl Cells {
 /// The least code of a column and how many it could have, if they are small whole numbers.
 fn span(column: &Column) -> Option<(i64, usize)> {
     match column {
-        Column::Coded(coded) => Some((0, coded.values().len() + usize::from(column.has_gaps()))),
+        Column::Coded(coded) => Some((0, coded.entries().len() + usize::from(column.has_gaps()))),
         Column::Number { units, .. } if !column.has_gaps() => {
             let (least, most) = (*units.values().iter().min()?, *units.values().iter().max()?);
             Some((least, usize::try_from(most.checked_sub(least)?.checked_add(1)?).ok()?))

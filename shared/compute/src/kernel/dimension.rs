@@ -1,8 +1,8 @@
 //! Turns the values of a dimension into small numbers.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_array::StringArray;
 use daybook_model::{Calendar, PeriodKind, instant};
 
 use super::{key, numbering::Numbering};
@@ -55,9 +55,10 @@ impl Times<'_> {
 /// The values of one dimension, numbered as they were first seen.
 pub(super) struct Dimension {
     values: Texts,
+    /// It lacks [adopted](Self::adopt) values until it is next needed.
     numbering: Numbering,
     /// The last dictionary seen, which the batches of a segment share, and its entries' codes.
-    dictionary: Option<(ArrayRef, Vec<u32>)>,
+    dictionary: Option<(Arc<StringArray>, Vec<u32>)>,
     /// The periods seen so far in order of time, with their codes.
     periods: Vec<(Range<i64>, u32)>,
 }
@@ -79,18 +80,35 @@ impl Dimension {
     }
 
     pub fn code(&mut self, text: &str) -> u32 {
-        self.numbering.number_new(&[key::of_text(text)], |_| self.values.push(text))[0]
+        self.number(&[key::of_text(text)], |_, values| values.push(text))[0]
+    }
+
+    /// The codes for all the values of another dimension. The first to come keep theirs without being
+    /// hashed, as often no others follow.
+    pub fn adopt(&mut self, values: &Texts) -> Vec<u32> {
+        if self.values.len() > 1 {
+            return self.codes_of_texts(values);
+        }
+        self.values = values.clone();
+        (0..values.len() as u32).collect()
+    }
+
+    /// `push` is given the place in `keys` of each one that is new.
+    fn number(&mut self, keys: &[u128], mut push: impl FnMut(usize, &mut Texts)) -> Vec<u32> {
+        let adopted = self.numbering.keys().len()..self.values.len();
+        let adopted: Vec<u128> = adopted.map(|code| key::of_text(self.values.get(code))).collect();
+        self.numbering.number(&adopted, &mut Vec::new());
+        self.numbering.number_new(keys, |place| push(place, &mut self.values))
     }
 
     pub fn codes_of_texts(&mut self, texts: &Texts) -> Vec<u32> {
         let keys: Vec<u128> = texts.iter().map(key::of_text).collect();
-        self.numbering.number_new(&keys, |place| self.values.push(texts.get(place)))
+        self.number(&keys, |place, values| values.push(texts.get(place)))
     }
 
     fn codes_row_by_row(&mut self, column: &Column) -> Vec<u32> {
         let mut scratch = Scratch::default();
-        self.numbering
-            .number_new(&key::of_column(column), |row| self.values.push(column.text(row, &mut scratch)))
+        self.number(&key::of_column(column), |row, values| values.push(column.text(row, &mut scratch)))
     }
 
     pub fn codes_of_column(&mut self, column: Option<&Column>) -> Codes {
@@ -99,10 +117,10 @@ impl Dimension {
             Some(column @ Column::Coded(coded)) => (column, coded),
             Some(column) => return Codes::Each(self.codes_row_by_row(column)),
         };
-        let entries = coded.values();
-        let known = self.dictionary.take().filter(|(known, _)| known.to_data().ptr_eq(&entries.to_data()));
+        let entries = coded.entries();
+        let known = self.dictionary.take().filter(|(known, _)| Arc::ptr_eq(known, entries));
         let (dictionary, codes) = known.unwrap_or_else(|| {
-            (entries.clone(), self.codes_row_by_row(&Column::Text(entries.as_string().clone())))
+            (entries.clone(), self.codes_row_by_row(&Column::Text(StringArray::clone(entries))))
         });
         let by_row = match codes[..] {
             [only] if !column.has_gaps() => Codes::Same(only),

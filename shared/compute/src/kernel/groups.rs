@@ -155,8 +155,7 @@ impl Groups {
     /// Takes in the groups of a partial, and gives each one's number here.
     pub fn adopt(&mut self, values: &[Texts], keys: &[u32]) -> Vec<u32> {
         let dimensions = self.dimensions.iter_mut().zip(values);
-        let codes: Vec<Vec<u32>> =
-            dimensions.map(|(dimension, values)| dimension.codes_of_texts(values)).collect();
+        let codes: Vec<Vec<u32>> = dimensions.map(|(dimension, values)| dimension.adopt(values)).collect();
         self.keys.number_changed(keys, |key| {
             key.iter_mut().zip(&codes).for_each(|(code, codes)| *code = codes[*code as usize]);
         })

@@ -127,8 +127,8 @@ impl Field<'_> {
             Some(Column::Number { units, scale }) => {
                 Ok(units.is_valid(row).then(|| Decimal::new(units.value(row).into(), *scale)))
             }
-            Some(Column::Coded(coded)) if !self.entries.is_empty() && coded.keys().is_valid(row) => self
-                .entries[coded.keys().value(row) as usize]
+            Some(Column::Coded(coded)) if !self.entries.is_empty() && coded.codes().is_valid(row) => self
+                .entries[coded.codes().value(row) as usize]
                 .as_ref()
                 .map(|&value| Some(value))
                 .map_err(drop),

@@ -160,7 +160,7 @@ impl Scan {
 /// The dimension's own codes for some of these values. Only the fewer of the two are looked up.
 fn recode(values: &Texts, wanted: impl ExactSizeIterator<Item = usize>, dimension: &mut Dimension) -> Codes {
     if values.len() <= wanted.len() + 1 {
-        let codes = dimension.codes_of_texts(values);
+        let codes = dimension.adopt(values);
         return Codes::Each(wanted.map(|place| codes[place]).collect());
     }
     let mut texts = Texts::default();

@@ -2,7 +2,7 @@
 //! copy each page several times, which made writing the largest part of an import.
 
 /// Codes are written in runs of this many, each either one repeated code or packed bits.
-const RUN_CODES: usize = 504;
+pub(super) const RUN_CODES: usize = 504;
 /// Long blocks are quicker to read, but their last part is padded, which would swell a short page.
 const LONG_BLOCK: Block = Block { deltas: 1024, parts: 4 };
 const SHORT_BLOCK: Block = Block { deltas: 128, parts: 4 };

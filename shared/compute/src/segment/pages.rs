@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, hash::BuildHasher, ops::Range};
 
-use arrow_array::{Array, StringArray, builder::StringBuilder, cast::AsArray};
+use arrow_array::{Array, StringArray, builder::StringBuilder};
 use arrow_buffer::NullBuffer;
 use hashbrown::HashTable;
 use parquet::{basic::Encoding, column::page::Page, errors::ParquetError};
@@ -85,7 +85,7 @@ impl Field<'_> {
             }
             (Some(Column::Coded(coded)), Layout::Coded) => {
                 // Entries that no row uses are left out: they may be another tenant's.
-                let (entries, keys) = (coded.values().as_string(), coded.keys());
+                let (entries, keys) = (coded.entries(), coded.codes());
                 let mut is_used = vec![false; entries.len()];
                 match keys.nulls() {
                     None => keys.values().iter().for_each(|&entry| is_used[entry as usize] = true),

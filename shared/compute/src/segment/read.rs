@@ -1,32 +1,12 @@
-use std::{collections::BTreeSet, ops::Range, sync::Arc};
+use std::{collections::BTreeSet, ops::Range};
 
-use arrow_array::{
-    ArrayRef, RecordBatch,
-    cast::AsArray,
-    types::{Decimal64Type, Int64Type, TimestampMicrosecondType},
-};
-use arrow_schema::{DataType, Schema};
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use daybook_model::event;
-use parquet::{
-    arrow::{
-        ProjectionMask,
-        arrow_reader::{
-            ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-            ParquetRecordBatchReaderBuilder,
-        },
-        parquet_to_arrow_schema,
-    },
-    errors::ParquetError,
-    file::{
-        metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader},
-        reader::{ChunkReader, Length},
-    },
-};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{BATCH_ROWS, CHECKSUMS_KEY, Damaged, FORMAT, FORMAT_KEY, Segment};
-use crate::batch::{Batch, Column};
+use super::{BATCH_ROWS, CHECKSUMS_KEY, Damaged, FORMAT, FORMAT_KEY, Segment, columns::ColumnReader};
+use crate::batch::Batch;
 
 /// Which columns to read. A name that the segment lacks is passed over.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,7 +18,7 @@ pub enum Columns {
 /// A segment's verified footer, which says where the wanted columns are.
 pub struct Footer {
     segment: Segment,
-    metadata: Arc<ParquetMetaData>,
+    metadata: ParquetMetaData,
     /// The place of each wanted column, and its checksum.
     wanted: Vec<(usize, String)>,
 }
@@ -67,7 +47,7 @@ impl Footer {
         let checksums = note(CHECKSUMS_KEY).unwrap_or_default().split(',').enumerate();
         let wanted = checksums.filter(|(place, _)| is_wanted(metadata.row_group(0).column(*place)));
         let wanted = wanted.map(|(place, checksum)| (place, checksum.to_owned())).collect();
-        Ok(Self { segment: segment.clone(), metadata: Arc::new(metadata), wanted })
+        Ok(Self { segment: segment.clone(), metadata, wanted })
     }
 
     /// Where the wanted columns are, in ascending order.
@@ -79,15 +59,14 @@ impl Footer {
 
     /// Takes the bytes of each of [`Self::ranges`].
     pub fn with_columns(self, columns: Vec<Bytes>) -> SegmentData {
-        let starts = self.ranges().into_iter().map(|range| range.start);
-        SegmentData { chunks: Chunks(starts.zip(columns).collect()), footer: self }
+        SegmentData { footer: self, columns }
     }
 }
 
 /// The wanted columns of a segment, still encoded.
 pub struct SegmentData {
     footer: Footer,
-    chunks: Chunks,
+    columns: Vec<Bytes>,
 }
 
 impl SegmentData {
@@ -109,93 +88,27 @@ impl SegmentData {
     /// Verifies the columns, then decodes them a batch at a time.
     pub fn batches(&self) -> Result<impl Iterator<Item = Result<Batch, Damaged>>, Damaged> {
         let Footer { segment, metadata, wanted } = &self.footer;
-        for ((place, checksum), (_, bytes)) in wanted.iter().zip(&self.chunks.0) {
+        let mut readers = Vec::new();
+        for ((place, checksum), bytes) in wanted.iter().zip(&self.columns) {
+            let chunk = metadata.row_group(0).column(*place);
             if format!("{:016x}", xxh3_64(bytes)) != *checksum {
-                let name = metadata.row_group(0).column(*place).column_descr().name();
+                let name = chunk.column_descr().name();
                 return Err(segment.damaged(format!("column `{name}` fails its checksum")));
             }
+            readers.push(ColumnReader::new(chunk, bytes.clone()).map_err(|error| segment.damaged(error))?);
         }
-        let reader = self.reader().map_err(|error| segment.damaged(error))?;
-        Ok(reader.map(|records| records.map(to_batch).map_err(|error| segment.damaged(error))))
-    }
-
-    fn reader(&self) -> Result<ParquetRecordBatchReader, ParquetError> {
-        let Footer { metadata, wanted, .. } = &self.footer;
-        let stored = metadata.file_metadata().schema_descr();
-        let plain = parquet_to_arrow_schema(stored, None)?;
-        let fields = plain.fields().iter().zip(metadata.row_group(0).columns()).map(|(field, chunk)| {
-            let data_type = match field.data_type() {
-                DataType::Utf8 if chunk.dictionary_page_offset().is_some() => {
-                    DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
-                }
-                DataType::Decimal128(precision, scale) => DataType::Decimal64(*precision, *scale),
-                other => other.clone(),
-            };
-            field.as_ref().clone().with_data_type(data_type)
-        });
-        let options =
-            ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
-        ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.chunks.clone(),
-            ArrowReaderMetadata::try_new(metadata.clone(), options)?,
-        )
-        .with_projection(ProjectionMask::leaves(stored, wanted.iter().map(|(place, _)| *place)))
-        .with_batch_size(BATCH_ROWS)
-        .build()
+        let mut rows_left = metadata.row_group(0).num_rows() as usize;
+        Ok(std::iter::from_fn(move || {
+            let batch = (rows_left > 0).then(|| next_batch(&mut readers, rows_left))?;
+            rows_left = batch.as_ref().map_or(0, |batch| rows_left.saturating_sub(batch.rows()));
+            Some(batch.map_err(|error| segment.damaged(error)))
+        }))
     }
 }
 
-fn to_batch(records: RecordBatch) -> Batch {
-    let mut batch = Batch::new(records.num_rows());
-    for (field, array) in records.schema_ref().fields().iter().zip(records.columns()) {
-        batch.set(field.name(), to_column(array));
-    }
-    batch
-}
-
-fn to_column(array: &ArrayRef) -> Column {
-    match array.data_type() {
-        DataType::Dictionary(..) => Column::Coded(array.as_dictionary().clone()),
-        DataType::Int64 => Column::Number { units: array.as_primitive::<Int64Type>().clone(), scale: 0 },
-        DataType::Decimal64(_, scale) => Column::Number {
-            units: array.as_primitive::<Decimal64Type>().reinterpret_cast(),
-            scale: *scale as u8,
-        },
-        DataType::Timestamp(..) => Column::Number {
-            units: array.as_primitive::<TimestampMicrosecondType>().reinterpret_cast(),
-            scale: 0,
-        },
-        _ => Column::Text(array.as_string().clone()),
-    }
-}
-
-/// Parts of a file, each with its offset, in ascending order.
-#[derive(Clone)]
-struct Chunks(Vec<(u64, Bytes)>);
-
-impl Chunks {
-    fn starting_at(&self, start: u64) -> Result<Bytes, ParquetError> {
-        let chunk = self.0[..self.0.partition_point(|(offset, _)| *offset <= start)].last();
-        let chunk = chunk.filter(|(offset, bytes)| start - offset <= bytes.len() as u64);
-        let (offset, bytes) = chunk.ok_or_else(|| ParquetError::EOF(format!("no column at byte {start}")))?;
-        Ok(bytes.slice((start - offset) as usize..))
-    }
-}
-
-impl Length for Chunks {
-    fn len(&self) -> u64 {
-        self.0.last().map_or(0, |(offset, bytes)| offset + bytes.len() as u64)
-    }
-}
-
-impl ChunkReader for Chunks {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(self.starting_at(start)?.reader())
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        self.starting_at(start)?.get_bytes(0, length)
-    }
+fn next_batch(readers: &mut [ColumnReader], rows_left: usize) -> parquet::errors::Result<Batch> {
+    let columns: Vec<_> = readers.iter_mut().map(ColumnReader::next).collect::<Result<_, _>>()?;
+    let mut batch = Batch::new(columns.first().map_or(rows_left.min(BATCH_ROWS), |column| column.len()));
+    readers.iter().zip(columns).for_each(|(reader, column)| batch.set(reader.field.name(), column));
+    Ok(batch)
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use arrow_array::{DictionaryArray, StringArray};
+use arrow_array::StringArray;
 use daybook_compute::{
     batch::{Batch, Column},
     figures::Role,
@@ -17,7 +17,7 @@ use rand::{
 };
 use serde_json::json;
 
-use crate::support::{Case, batch, batch_with};
+use crate::support::{Case, batch, batch_with, coded};
 
 const SEEDS: u64 = 300;
 const METRICS: [&str; 21] = [
@@ -118,7 +118,7 @@ fn column(random: &mut StdRng, texts: Vec<&str>) -> Column {
     let present = texts.iter().map(|&text| Some(text).filter(|text| !text.is_empty()));
     match random.random_range(0..4) {
         0 => Column::Text(present.collect::<StringArray>()),
-        1 => Column::Coded(present.collect::<DictionaryArray<_>>()),
+        1 => coded(present),
         _ => texts.into_iter().collect(),
     }
 }

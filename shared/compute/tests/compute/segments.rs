@@ -1,17 +1,43 @@
 //! Segments give back what was written, or say that they are damaged.
 
-use arrow_array::{DictionaryArray, StringArray};
+use arrow_array::{
+    ArrayRef, RecordBatch, StringArray,
+    cast::AsArray,
+    types::{Decimal128Type, TimestampMicrosecondType},
+};
+use arrow_schema::DataType;
 use bytes::Bytes;
 use daybook_compute::{
     batch::{Batch, Column},
     segment::{Columns, Damaged, Segment, SegmentData, encode},
 };
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use crate::support::{batch, payment, payments};
+use crate::support::{batch, coded, payment, payments};
 
 fn read(segment: &Segment, file: &Bytes) -> Result<Vec<Batch>, Damaged> {
     SegmentData::from_file(segment, file, &Columns::All)?.batches()?.collect()
+}
+
+/// Our encoder and decoder could agree on a mistake.
+fn read_by_the_library(file: &Bytes) -> Vec<Batch> {
+    let column = |array: &ArrayRef| match array.data_type() {
+        DataType::Utf8 => Column::Text(array.as_string().clone()),
+        DataType::Int64 => Column::Number { units: array.as_primitive().clone(), scale: 0 },
+        DataType::Decimal128(_, scale) => Column::Number {
+            units: array.as_primitive::<Decimal128Type>().unary(|units| units as i64),
+            scale: *scale as u8,
+        },
+        _ => Column::integers(array.as_primitive::<TimestampMicrosecondType>().values().to_vec()),
+    };
+    let to_batch = |records: RecordBatch| {
+        let mut batch = Batch::new(records.num_rows());
+        let fields = records.schema_ref().fields().iter().zip(records.columns());
+        fields.for_each(|(field, array)| batch.set(field.name(), column(array)));
+        batch
+    };
+    ParquetRecordBatchReader::try_new(file.clone(), 5000).unwrap().map(Result::unwrap).map(to_batch).collect()
 }
 
 fn texts(batches: &[Batch], name: &str) -> Vec<String> {
@@ -36,7 +62,7 @@ fn column(random: &mut StdRng, rows: usize, shape: u32) -> Column {
     let present = texts.iter().map(|text| Some(text.as_str()).filter(|text| !text.is_empty()));
     match random.random_range(0..10) {
         0 => Column::Text(present.collect::<StringArray>()),
-        1 => Column::Coded(present.collect::<DictionaryArray<_>>()),
+        1 => coded(present),
         _ => texts.iter().collect(),
     }
 }
@@ -64,8 +90,10 @@ fn every_value_comes_back_as_it_was_written() {
         }
         let (segment, file) = encode("key".into(), &batches);
         let again = read(&segment, &file).unwrap();
+        let by_the_library = read_by_the_library(&file);
         for name in NAMES.into_iter().chain(["time"]) {
             assert!(texts(&again, name) == texts(&batches, name), "seed {seed}, column {name}");
+            assert!(texts(&by_the_library, name) == texts(&batches, name), "seed {seed}, column {name}");
         }
     }
 }
@@ -92,9 +120,22 @@ fn a_value_that_no_row_has_is_not_stored() {
 }
 
 #[test]
+fn codes_of_every_width_come_back() {
+    let random = &mut StdRng::seed_from_u64(0);
+    for (bits, rows) in (0..17).flat_map(|bits| [1, 7, 505, 1 << bits].map(|rows| (bits, rows))) {
+        let values: Vec<String> =
+            (0..rows).map(|_| format!("v{}", random.random_range(0..1 << bits))).collect();
+        let mut labels = batch(&[payment(1, "")]).take(vec![0; rows]);
+        labels.set("label", coded(values.iter().map(|value| Some(value.as_str()))));
+        let (segment, file) = encode("key".into(), &[labels]);
+        assert!(texts(&read(&segment, &file).unwrap(), "label") == values, "{rows} of {bits} bits");
+    }
+}
+
+#[test]
 fn integers_of_every_width_come_back() {
     let random = &mut StdRng::seed_from_u64(0);
-    for (bits, rows) in (0..60).flat_map(|bits| [2, 9, 129, 2100].map(|rows| (bits, rows))) {
+    for (bits, rows) in (0..63).flat_map(|bits| [2, 9, 129, 2100].map(|rows| (bits, rows))) {
         let mut numbers = batch(&[payment(1, "")]).take(vec![0; rows]);
         numbers.set(
             "n",

@@ -1,7 +1,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
+use arrow_array::{DictionaryArray, cast::AsArray, types::Int32Type};
 use daybook_compute::{
-    batch::{Batch, Column},
+    batch::{Batch, Coded, Column},
     figures::Figures,
     kernel::{self, Partial, Question, Scan},
     segment::{SegmentData, encode},
@@ -119,4 +120,10 @@ pub fn payments(amounts: &[&str]) -> Vec<Event> {
 
 pub fn at(time: &str, event: Event) -> Event {
     Event { time: time.parse().unwrap(), ..event }
+}
+
+/// In a dictionary, however many of the values differ.
+pub fn coded<'a>(values: impl Iterator<Item = Option<&'a str>>) -> Column {
+    let array: DictionaryArray<Int32Type> = values.collect();
+    Column::Coded(Coded::new(array.keys().clone(), Arc::new(array.values().as_string().clone())))
 }
