@@ -102,7 +102,12 @@ impl Record for Listing {
     }
 }
 
-/// A tenant's name, and the tenant unless its item is damaged.
+fn listings(after: Option<&str>, limit: usize) -> Query {
+    let (after, limit) = (after.map(str::to_owned), Some(limit.clamp(1, PAGE_TENANTS_MAX)));
+    Query { partition: DIRECTORY.to_owned(), after, limit, ..Query::default() }
+}
+
+/// A tenant's name, and the tenant unless its items are damaged.
 pub(crate) type Found = (String, Result<Stored<Tenant>>);
 
 impl Engine {
@@ -140,10 +145,17 @@ impl Engine {
         })
     }
 
-    /// The same, with the error of one whose item is damaged in its place.
+    /// The same, with an error for each whose items are damaged.
     pub(crate) async fn page_of_tenants(&self, after: Option<&str>, limit: usize) -> Result<Page<Found>> {
-        let page = self.listings(after, limit).await?;
-        let items = self.find_all(page.items.into_iter().map(|listing| listing.record).collect()).await?;
+        let page = self.storage.table.query(&listings(after, limit)).await?;
+        let (mut listings, mut items) = (Vec::new(), Vec::new());
+        for item in page.items {
+            match Stored::decode(&item) {
+                Ok(listing) => listings.push(listing.record),
+                Err(error) => items.push((item.key.sort, Err(error))),
+            }
+        }
+        items.extend(self.find_all(listings).await?);
         Ok(Page { items, next: page.next })
     }
 
@@ -158,13 +170,8 @@ impl Engine {
 
     /// The tenant that a misspelt name may have meant. It is for operators, as it reveals a name.
     pub async fn nearest_tenant(&self, name: &str) -> Result<Option<String>> {
-        let listings = self.listings(None, PAGE_TENANTS_MAX).await?.items;
+        let listings = self.read_page::<Listing>(&listings(None, PAGE_TENANTS_MAX)).await?.items;
         Ok(nearest(name, listings.iter().map(|listing| &listing.name)))
-    }
-
-    async fn listings(&self, after: Option<&str>, limit: usize) -> Result<Page<Stored<Listing>>> {
-        let (after, limit) = (after.map(str::to_owned), Some(limit.clamp(1, PAGE_TENANTS_MAX)));
-        self.read_page(&Query { partition: DIRECTORY.to_owned(), after, limit, ..Query::default() }).await
     }
 
     /// Those that still exist.

@@ -107,11 +107,6 @@ impl Question {
             || !self.dimensions().filter_map(period_kind).all(holds_span)
     }
 
-    /// Whether any metric would take any of these rows, whenever they took place.
-    pub fn matches_any(&self, batch: &Batch) -> bool {
-        Selectors::new(self).select(batch, None).any.count(batch) > 0
-    }
-
     /// The rows that lie behind a row of the figures, which is given by any of its dimensions.
     /// The batch must have its times.
     pub fn rows_behind(&self, batch: &Batch, row: &BTreeMap<String, Option<String>>) -> Vec<u32> {

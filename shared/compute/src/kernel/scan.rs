@@ -63,22 +63,6 @@ impl Scan {
         }
     }
 
-    /// Adds the result of another scan for the same question.
-    pub fn add_partial(&mut self, partial: &Partial) -> Result<()> {
-        let rest = self.state.add_head(&self.question, &partial.summary, partial.head())?;
-        if self.values.iter().all(Option::is_none) {
-            return Ok(());
-        }
-        let all = partial.part(rest.range(0..PARTITIONS));
-        for partition in 0..PARTITIONS {
-            let mut bytes = rest.verified(all, 0, partition)?;
-            for values in self.values.iter_mut().flatten() {
-                bytes = values.read(partition, bytes, &rest.groups, &mut self.members);
-            }
-        }
-        Ok(())
-    }
-
     fn add(&mut self, batch: &Batch, times: Times) -> Result<()> {
         let lags = self.lags(times);
         let inside = match &lags {

@@ -16,6 +16,7 @@ use parquet::{
 use super::{
     BATCH_ROWS,
     decodings::{read_codes, read_integers, read_presence},
+    pages::Layout,
 };
 use crate::batch::{Coded, Column};
 
@@ -56,8 +57,16 @@ impl ColumnReader {
 
     fn decode(&self, pages: &[Page], rows: usize) -> Option<Column> {
         let has_gaps = self.field.max_def_level() > 0;
+        let layout = match self.field.physical_type() {
+            Type::INT64 => Layout::Number { scale: self.field.type_scale().max(0) as u8 },
+            _ if self.entries.is_some() => Layout::Coded,
+            _ => Layout::Text,
+        };
         let (mut present, mut values) = (BooleanBufferBuilder::new(0), Vec::new());
         for page in pages {
+            if page.encoding() != layout.encoding() {
+                return None;
+            }
             let (mut bytes, rows) = (&page.buffer()[..], page.num_values() as usize);
             let count = if has_gaps { read_presence(&mut bytes, rows, &mut present)? } else { rows };
             values.push((bytes, count));
@@ -75,9 +84,9 @@ impl ColumnReader {
         let mut integers = Vec::with_capacity(room);
         values.iter_mut().try_for_each(|(bytes, _)| read_integers(bytes, &mut integers))?;
         let integers = spread(integers, gaps.as_ref());
-        if self.field.physical_type() == Type::INT64 {
+        if let Layout::Number { scale } = layout {
             let units = Int64Array::try_new(integers.into(), gaps).ok()?;
-            return Some(Column::Number { units, scale: self.field.type_scale().max(0) as u8 });
+            return Some(Column::Number { units, scale });
         }
         // The integers are the lengths of the texts, which follow them.
         let offsets = OffsetBuffer::from_lengths(integers.into_iter().map(|length| length as usize));

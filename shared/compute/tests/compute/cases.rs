@@ -164,11 +164,3 @@ fn a_value_that_is_no_number_fails_by_name_only_where_a_metric_takes_it() {
         r#"`amount` must be a number, but `payment` event "p2" has "n/a"; correct or void that event"#
     );
 }
-
-#[test]
-fn a_batch_matches_if_any_metric_takes_any_row_of_any_time() {
-    let question = Case::report("2020-01-01", &[], &["gross", "mean"]).question;
-    let view = payment(1, "5").with("type", "view");
-    assert!(!question.matches_any(&batch(std::slice::from_ref(&view))));
-    assert!(question.matches_any(&batch(&[view.clone(), view.with("channel", "web")])));
-}

@@ -146,7 +146,6 @@ fn partials(random: &mut StdRng, case: &Case, events: &[Event]) -> Vec<Partial> 
         }
         let mut scan = Scan::new(case.question.clone());
         if random.random_bool(0.3) {
-            partials.pop().inspect(|partial| scan.add_partial(partial).unwrap());
             segments.iter().flatten().for_each(|batch| scan.add_batch(batch).unwrap());
             partials.push(scan.finish());
         } else {

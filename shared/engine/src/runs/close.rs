@@ -92,19 +92,22 @@ impl Engine {
             tenants.retain(|(_, tenant)| tenant.as_ref().map_or(true, |tenant| tenant.is_active()));
         }
         let close = |(name, tenant): Found| async move {
-            match async { self.close(&tenant?, request, by).await }.await {
-                Err(error) if error.kind == Kind::Damaged => Ok(vec![Closing::of_damaged(name, error)]),
-                closings => closings,
-            }
+            (name, async { self.close(&tenant?, request, by).await }.await)
         };
         let closes: Vec<_> = tenants.into_iter().map(close).collect();
-        match from_those_that_have_it(stream::iter(closes).buffered(TENANTS_AT_ONCE).collect().await) {
-            // Another page may have something to close.
-            Err(error) if error.kind == Kind::NotFound && !is_only_page => {
-                Ok(Page { items: Vec::new(), next })
+        let (mut items, mut results) = (Vec::new(), Vec::new());
+        for (name, result) in stream::iter(closes).buffered(TENANTS_AT_ONCE).collect::<Vec<_>>().await {
+            match result {
+                Err(error) if error.kind == Kind::Damaged => items.push(Closing::of_damaged(name, error)),
+                result => results.push(result),
             }
-            closings => Ok(Page { items: closings?, next }),
         }
+        match from_those_that_have_it(results) {
+            // Another page may have something to close.
+            Err(error) if error.kind == Kind::NotFound && !is_only_page => {}
+            closings => items.extend(closings?),
+        }
+        Ok(Page { items, next })
     }
 
     /// Plans and queues a run for each period that is unpublished or has new facts. It does not wait.

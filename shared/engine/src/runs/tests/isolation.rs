@@ -1,6 +1,6 @@
 //! Whatever goes wrong for one tenant, another's reports come.
 
-use daybook_storage::Item;
+use daybook_storage::{Item, Key};
 
 use super::*;
 
@@ -34,13 +34,17 @@ async fn troubled(world: &World, trouble: &str) -> World {
                 _ => Verdict::Proceed,
             });
         }
+        "listing" => {
+            let listing = world.engine.storage.table.get(&Key::new(crate::tenants::DIRECTORY, "acme")).await;
+            world.put(Item { body: "{".into(), ..listing.unwrap().unwrap() }).await
+        }
         partition => world.put(Item { body: "{".into(), ..world.item(partition).await }).await,
     }
     world.clone()
 }
 
-const TROUBLES: [&str; 8] =
-    ["no number", "overflow", "segments", "manifests", "ledger", "definitions", "tenant", "panic"];
+const TROUBLES: [&str; 9] =
+    ["no number", "overflow", "segments", "manifests", "ledger", "definitions", "tenant", "listing", "panic"];
 
 #[tokio::test]
 async fn bad_data_damage_or_a_panic_in_one_tenant_delays_no_other_tenants_report() {
@@ -51,7 +55,7 @@ async fn bad_data_damage_or_a_panic_in_one_tenant_delays_no_other_tenants_report
         world.set(START);
         world.tick().await;
         assert_eq!(gross_of(&world, &zenith).await.as_deref(), Some("100"), "{trouble}");
-        if trouble != "definitions" {
+        if !["definitions", "listing"].contains(&trouble) {
             assert!(world.engine.published_document(&acme, edition(DAY, None)).await.is_err(), "{trouble}");
         }
     }
@@ -59,9 +63,13 @@ async fn bad_data_damage_or_a_panic_in_one_tenant_delays_no_other_tenants_report
 
 #[tokio::test]
 async fn closing_every_tenant_goes_past_one_that_has_bad_data_or_damage() {
-    for trouble in &TROUBLES[..7] {
+    for trouble in &TROUBLES[..8] {
         let (world, zenith) = neighbours(Settings::default()).await;
         let world = troubled(&world, trouble).await;
+        assert_mentions(
+            Some(&world.ask_to_close(Some("slaes"), DAY, None).await.unwrap_err().message),
+            "`sales`",
+        );
         let closings = world.ask_to_close(None, DAY, None).await.unwrap();
         assert_eq!(closings[0].tenant, "acme");
         assert!(closings[0].run.is_some() || closings[0].refusal.is_some(), "{trouble}");

@@ -62,12 +62,20 @@ impl File {
         let compression = match chunk.compression() {
             _ if is_gzip => Compression::UNCOMPRESSED,
             // Some writers give this name to plain blocks.
-            Compression::LZ4 if read_as(Compression::LZ4)?.any(|page| page.is_err()) => Compression::LZ4_RAW,
+            Compression::LZ4 if !is_readable(read_as(Compression::LZ4)?) => Compression::LZ4_RAW,
             stated => stated,
         };
         let (column, values_left) = (chunk.column_descr_ptr(), chunk.num_values());
         Ok(Pages { file: self.clone(), pages: read_as(compression)?, is_gzip, column, values_left })
     }
+}
+
+/// As far as the first page with something to unpack shows.
+fn is_readable(mut pages: SerializedPageReader<File>) -> bool {
+    let is_plain = |page: &Page| {
+        page.buffer().is_empty() || matches!(page, Page::DataPageV2 { is_compressed: false, .. })
+    };
+    pages.find(|page| !page.as_ref().is_ok_and(is_plain)).is_none_or(|page| page.is_ok())
 }
 
 fn too_large() -> io::Error {
