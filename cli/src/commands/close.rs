@@ -56,7 +56,7 @@ impl Close {
                 .await?;
         if closed.is_empty() {
             return Err(Failure::because(
-                "there is nothing to close: no such report, or no period that has ended",
+                "there is nothing to close: no active tenant has a report, or no period has ended",
             ));
         }
         session.print(&closed, |closed| for_people(closed))?;

@@ -48,7 +48,7 @@ pub struct Import {
     /// Replace the feed's events in the files' time span
     #[arg(long)]
     replace: bool,
-    /// Go on past a warning
+    /// Go on past every stop
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]

@@ -126,7 +126,13 @@ impl Seal {
         let request = json!({ "feed": self.feed, "date": self.date, "expect": expect });
         let seal: daybook_engine::Seal = session.client.post(&["seals"], &request).json().await?;
         session.print(&seal, |seal| {
-            format!("Sealed {} through {}, which ends at {}.", seal.feed, self.date, instant(seal.window.end))
+            let end = instant(seal.window.end);
+            let totals = if expect.is_empty() {
+                ""
+            } else {
+                "\nOnly reports that list it in `feeds` check its totals."
+            };
+            format!("Sealed {} through {}, which ends at {end}.{totals}", seal.feed, self.date)
         })
     }
 }

@@ -7,7 +7,7 @@ pub struct Flags {
     /// The column that names each row's tenant
     #[arg(long, value_name = "COLUMN")]
     tenant_column: Option<String>,
-    /// Every row's type [default: event]
+    /// Every row's type, or with --type-column that of rows without one [default: event]
     #[arg(long = "type", value_name = "TYPE")]
     event_type: Option<String>,
     /// The column that holds each row's type

@@ -21,7 +21,7 @@ pub(super) fn suspicions(file: &str, rows: u64, tally: &Tally, request: &ImportR
     }
     if lacking > 0 && !request.replace {
         stops.push(format!(
-            "it covers the time of an earlier import but lacks {} that were imported there, and without ids an \
+            "it covers the time of an earlier import but lacks {} of those imported there, and without ids an \
              edited or reshaped row cannot be told from a new one. Pass --replace if this file supersedes all \
              of its feed's events in its time span, or --append to keep both. If it is from another source, give it \
              its own --feed.",
