@@ -2,8 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 
-use daybook_engine::{Engine, Message};
-use daybook_storage::Lane;
+use daybook_engine::{Engine, Message, Worker};
 use futures_util::{FutureExt, future::join_all};
 use lambda_runtime::{LambdaEvent, service_fn};
 use serde::Deserialize;
@@ -25,30 +24,28 @@ struct Record {
     body: String,
 }
 
-/// Handles the messages of these lanes, for as long as Lambda keeps the function.
-pub async fn serve(lanes: &[Lane]) -> Result<(), Error> {
-    serve_with(&crate::start().await?, lanes).await
+/// Handles the worker's messages, for as long as Lambda keeps the function.
+pub async fn serve(worker: Worker) -> Result<(), Error> {
+    serve_with(&crate::start().await?, worker).await
 }
 
 /// The same, on an engine that has been given more than storage.
-pub async fn serve_with(engine: &Engine, lanes: &[Lane]) -> Result<(), Error> {
+pub async fn serve_with(engine: &Engine, worker: Worker) -> Result<(), Error> {
     lambda_runtime::run(service_fn(|event: LambdaEvent<Batch>| async move {
         let deadline = Deadline::of(&event.context, engine.now())?;
-        let handle = async |body: &str| handle(engine, lanes, body, deadline).await;
+        let handle = async |body: &str| handle(engine, worker, body, deadline).await;
         Ok::<_, Error>(reply(&event.payload, deadline, handle).await)
     }))
     .await
 }
 
-async fn handle(engine: &Engine, lanes: &[Lane], body: &str, deadline: Deadline) -> Result<(), Error> {
+async fn handle(engine: &Engine, worker: Worker, body: &str, deadline: Deadline) -> Result<(), Error> {
     let message = Message::decode(body)?;
     Span::current()
         .record("tenant", message.tenant().map(field::display))
         .record("run", message.run().map(field::display));
-    if !lanes.contains(&message.lane()) {
-        return Err(format!("this message belongs in the {} queue", message.lane().name()).into());
-    }
-    Ok(engine.handle(message, deadline.for_steps).await?)
+    let misplaced = || format!("this message belongs in the {} queue", message.lane().name());
+    Ok(worker(engine, &message, deadline.for_steps).ok_or_else(misplaced)?.await?)
 }
 
 /// Names the messages that SQS should deliver again.

@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
+use daybook_engine::Engine;
 use daybook_functions::{Error, secrets::SecretsManager, worker};
 use daybook_readers::postgres::Postgres;
-use daybook_storage::Lane;
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
     let postgres = Postgres::new(SecretsManager::from_environment()?);
-    worker::serve_with(
-        &daybook_functions::start().await?.with_databases(Arc::new(postgres)),
-        &[Lane::Posting],
-    )
-    .await
+    worker::serve_with(&daybook_functions::start().await?.with_databases(Arc::new(postgres)), Engine::poster)
+        .await
 }

@@ -9,7 +9,7 @@ use std::{
     ops::Range,
 };
 
-use arrow_array::{Array, UInt32Array};
+use arrow_array::Array;
 use daybook_model::{Calendar, Window, event, instant};
 use jiff::civil::Date;
 
@@ -95,7 +95,7 @@ impl Batch {
 
     /// The given rows, in the given order.
     pub fn take(&self, rows: impl IntoIterator<Item = u32>) -> Self {
-        let rows = UInt32Array::from_iter_values(rows);
+        let rows = Vec::from_iter(rows);
         let columns = self.columns.iter().map(|(name, column)| (name.clone(), column.take(&rows)));
         Self { rows: rows.len(), columns: columns.collect() }
     }

@@ -45,7 +45,7 @@ pub use import::{
 pub use journal::{EventName, IdempotencyKey, Receipt};
 pub use ledger::{Change, Event, Horizons, Ledger, Moved, Pin, Seal};
 pub use live::{LiveFigures, LiveQuery};
-pub use message::Message;
+pub use message::{Message, Worker};
 pub use records::Stored;
 pub use reports::{
     Content, Diff, Download, Edition, Input, Manifest, MovedCell, OfficialReport, PublishedPeriod, RowChoice,

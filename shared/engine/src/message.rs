@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use daybook_model::TenantId;
 use daybook_storage::{Envelope, Lane};
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -105,33 +105,52 @@ impl Message {
     }
 }
 
+/// Takes the messages of one function, which then links no other's code.
+pub type Worker = for<'a> fn(&'a Engine, &'a Message, Timestamp) -> Option<Handling<'a>>;
+type Handling<'a> = BoxFuture<'a, Result<()>>;
+
 impl Engine {
-    /// The one entry for workers. Any message may be handled twice, late, or never.
-    pub fn handle(&self, message: Message, deadline: Timestamp) -> BoxFuture<'_, Result<()>> {
-        // Boxed here, the engine is compiled once, and not again for each function.
-        Box::pin(self.dispatch(message, deadline))
+    /// Any message may be handled twice, late, or never.
+    pub async fn handle(&self, message: Message, deadline: Timestamp) -> Result<()> {
+        let workers: [Worker; 4] = [Self::poster, Self::shard_worker, Self::aggregator, Self::notifier];
+        let work = workers.into_iter().find_map(|worker| worker(self, &message, deadline));
+        work.expect("each message has a worker").await
     }
 
-    async fn dispatch(&self, message: Message, deadline: Timestamp) -> Result<()> {
-        // Each is boxed, so that no worker's future is as large as the largest.
-        match message {
-            Message::Post { tenant } => Box::pin(self.post_for(&tenant)).await,
-            Message::Import { upload } => Box::pin(self.advance_upload(&upload, deadline)).await,
-            Message::Clean { tenant } => Box::pin(self.clean(&tenant)).await,
-            Message::Erase { tenant } => Box::pin(self.erase(&tenant, deadline)).await,
-            Message::Pull { feed } => Box::pin(self.pull(&feed, deadline)).await,
-            Message::Retain { tenant } => Box::pin(self.retain(&tenant, deadline)).await,
-            Message::Schedule { tenant } => Box::pin(self.schedule(&tenant, deadline)).await,
-            Message::Look { tenant } => Box::pin(self.look(&tenant, deadline)).await,
-            Message::Spread { group } => Box::pin(self.spread(&group, deadline)).await,
-            Message::Backfill { tenant, backfill } => {
-                Box::pin(self.continue_backfill(&tenant, &backfill)).await
-            }
-            Message::Shard { run, shard, call, .. } => Box::pin(self.work_on_shard(&run, shard, call)).await,
-            Message::Advance { run, takeover, .. } => Box::pin(self.advance(&run, takeover)).await,
-            Message::Announce { tenant, name } => Box::pin(self.announce(&tenant, &name)).await,
-            Message::Deliver { tenant, notice } => Box::pin(self.deliver(&tenant, &notice)).await,
-        }
+    pub fn poster<'a>(&'a self, message: &'a Message, deadline: Timestamp) -> Option<Handling<'a>> {
+        Some(match message {
+            Message::Post { tenant } => self.post_for(tenant).boxed(),
+            Message::Import { upload } => self.advance_upload(upload, deadline).boxed(),
+            Message::Clean { tenant } => self.clean(tenant).boxed(),
+            Message::Erase { tenant } => self.erase(tenant, deadline).boxed(),
+            Message::Pull { feed } => self.pull(feed, deadline).boxed(),
+            Message::Retain { tenant } => self.retain(tenant, deadline).boxed(),
+            _ => return None,
+        })
+    }
+
+    pub fn shard_worker<'a>(&'a self, message: &'a Message, _: Timestamp) -> Option<Handling<'a>> {
+        let Message::Shard { run, shard, call, .. } = message else { return None };
+        Some(self.work_on_shard(run, *shard, *call).boxed())
+    }
+
+    pub fn aggregator<'a>(&'a self, message: &'a Message, deadline: Timestamp) -> Option<Handling<'a>> {
+        Some(match message {
+            Message::Schedule { tenant } => self.schedule(tenant, deadline).boxed(),
+            Message::Look { tenant } => self.look(tenant, deadline).boxed(),
+            Message::Spread { group } => self.spread(group, deadline).boxed(),
+            Message::Backfill { tenant, backfill } => self.continue_backfill(tenant, backfill).boxed(),
+            Message::Advance { run, takeover, .. } => self.advance(run, *takeover).boxed(),
+            _ => return None,
+        })
+    }
+
+    pub fn notifier<'a>(&'a self, message: &'a Message, _: Timestamp) -> Option<Handling<'a>> {
+        Some(match message {
+            Message::Announce { tenant, name } => self.announce(tenant, name).boxed(),
+            Message::Deliver { tenant, notice } => self.deliver(tenant, notice).boxed(),
+            _ => return None,
+        })
     }
 
     /// Wakes workers. A failure is only logged, since the tick resumes whatever is due.

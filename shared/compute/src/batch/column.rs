@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use arrow_array::{Array, Int32Array, Int64Array, StringArray, UInt32Array, cast::AsArray, types::Int64Type};
+use arrow_array::{
+    Array, ArrowPrimitiveType, Int32Array, Int64Array, PrimitiveArray, StringArray, builder::StringBuilder,
+};
+use arrow_buffer::NullBuffer;
 
 /// One field of a batch. Every value is text as it was written, and a null is an empty value.
 /// The variants are lossless ways to hold that text: choosing one never changes a result.
@@ -119,19 +122,27 @@ impl Column {
         }
     }
 
-    pub(crate) fn take(&self, rows: &UInt32Array) -> Self {
-        let taken =
-            arrow_select::take::take(self.as_array(), rows, None).expect("the rows are in the column");
+    /// Arrow's own `take` would bring in its code for every type of array.
+    pub(crate) fn take(&self, rows: &[u32]) -> Self {
         match self {
-            Self::Coded(coded) => {
-                Self::Coded(Coded::new(taken.as_primitive().clone(), coded.entries.clone()))
-            }
-            Self::Text(_) => Self::Text(taken.as_string().clone()),
-            Self::Number { scale, .. } => {
-                Self::Number { units: taken.as_primitive::<Int64Type>().clone(), scale: *scale }
+            Self::Coded(coded) => Self::Coded(Coded::new(take(&coded.codes, rows), coded.entries.clone())),
+            Self::Number { units, scale } => Self::Number { units: take(units, rows), scale: *scale },
+            Self::Text(texts) => {
+                let bytes = rows.iter().map(|&row| texts.value_length(row as usize) as usize).sum();
+                let mut taken = StringBuilder::with_capacity(rows.len(), bytes);
+                let text = |row: usize| texts.is_valid(row).then(|| texts.value(row));
+                rows.iter().for_each(|&row| taken.append_option(text(row as usize)));
+                Self::Text(taken.finish())
             }
         }
     }
+}
+
+fn take<T: ArrowPrimitiveType>(array: &PrimitiveArray<T>, rows: &[u32]) -> PrimitiveArray<T> {
+    let values = &array.values()[..];
+    let nulls = array.nulls().map(|nulls| rows.iter().map(|&row| nulls.is_valid(row as usize)).collect());
+    let nulls = nulls.filter(|nulls: &NullBuffer| nulls.null_count() > 0);
+    PrimitiveArray::new(rows.iter().map(|&row| values[row as usize]).collect(), nulls)
 }
 
 impl Scratch {

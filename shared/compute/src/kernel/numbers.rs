@@ -1,6 +1,6 @@
 //! The value of an expression in each row of a batch.
 
-use arrow_array::{Array, BooleanArray, Int64Array, cast::AsArray};
+use arrow_array::{Array, Int64Array};
 use arrow_buffer::NullBuffer;
 use daybook_model::{Decimal, Expression, Metric, NotDecimal, Operator, Overflow, event};
 
@@ -81,8 +81,7 @@ impl Small {
         }
         let (scale, least_scale) = (self.scale.max(other.scale), self.least_scale.min(other.least_scale));
         let (first, next) = (self.units_at(scale)?, other.units_at(scale)?);
-        let present = BooleanArray::new(first.nulls()?.inner().clone(), None);
-        let units = arrow_select::zip::zip(&present, &first, &next).ok()?.as_primitive().clone();
+        let units = first.iter().zip(&next).map(|(first, next)| first.or(next)).collect();
         Some(Self { units, scale, least_scale })
     }
 }

@@ -1,6 +1,5 @@
 use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
-use arrow_array::UInt32Array;
 use daybook_model::{Aggregate, Expression};
 
 use super::{
@@ -181,9 +180,9 @@ fn assign(
 ) -> Vec<u32> {
     let only = match rows {
         Rows::All => None,
-        Rows::Only(rows) => Some(UInt32Array::from(rows.clone())),
+        Rows::Only(rows) => Some(rows),
     };
-    let places = || only.iter().flat_map(|rows| rows.values().iter().map(|&row| row as usize));
+    let places = || only.iter().flat_map(|rows| rows.iter().map(|&row| row as usize));
     let taken_times: Vec<i64>;
     let times = match times {
         Times::Each(times) if only.is_some() => {
