@@ -85,7 +85,7 @@ pub(crate) fn open(input: &Input, plan: &Plan, findings: &mut Findings) -> Resul
             "save it as xlsx or CSV, without a password",
         )),
         magic => {
-            let mut text = Text::new(input, is_gzip, magic, plan.encoding);
+            let mut text = Text::new(input, is_gzip, magic, plan.encoding()?);
             let head = text.window(0, RECORD_BYTES_MAX)?;
             if json::begins(&head) {
                 json::open(text, &head, plan)

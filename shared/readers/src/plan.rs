@@ -55,7 +55,6 @@ pub(crate) struct Plan {
     /// The zone of the times that name none, if it is not the tenant's.
     pub zone: Option<WrittenZone>,
     pub default_currency: Option<String>,
-    pub encoding: &'static Encoding,
     pub settings: Vec<(String, Setting)>,
     pub recipient_named: HashMap<String, u32>,
     /// For each recipient, so that a group's definitions are looked at once.
@@ -90,12 +89,22 @@ impl Plan {
             timezone: mapping.timezone_column.as_ref().map(name),
             zone,
             default_currency: mapping.currency.as_deref().map(default_currency).transpose()?,
-            encoding: mapping.encoding.as_deref().map_or(Ok(encoding_rs::UTF_8), encoding)?,
             settings: mapping.set.iter().map(setting).collect::<Result<_, _>>()?,
             recipient_named: names.zip(0..).collect(),
             first_with_same_catalogue: first_with_same_catalogue(&request.recipients),
             request,
         })
+    }
+
+    pub fn encoding_label(&self) -> &str {
+        self.mapping().encoding.as_deref().unwrap_or("UTF-8")
+    }
+
+    pub fn encoding(&self) -> Result<&'static Encoding, Problem> {
+        let label = self.encoding_label();
+        let remedy = "use one such as gbk, shift_jis, windows-1252 or utf-16le";
+        Encoding::for_label_no_replacement(label.as_bytes())
+            .ok_or_else(|| Problem::new("is not a known encoding", remedy).with_value(label))
     }
 
     pub fn mapping(&self) -> &Mapping {
@@ -174,13 +183,6 @@ fn default_currency(written: &str) -> Result<String, Problem> {
     currency::code(written).ok_or_else(|| {
         Problem::new("is not a currency code", "give --currency three letters, such as USD")
             .with_value(written)
-    })
-}
-
-fn encoding(label: &str) -> Result<&'static Encoding, Problem> {
-    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
-        Problem::new("is not a known encoding", "use one such as gbk, shift_jis, windows-1252 or utf-16le")
-            .with_value(label)
     })
 }
 

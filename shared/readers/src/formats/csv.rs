@@ -46,7 +46,7 @@ pub(super) fn open(text: Text, head: &[u8], plan: &Plan, findings: &mut Findings
         length => Some(length),
     };
     let head = &head[..whole_lines.ok_or_else(|| record_too_long().at(Place::Line(1)))?];
-    let head = text::validate(head, 0, plan.encoding)?;
+    let head = text::validate(head, 0, plan)?;
     let candidates = DELIMITERS.into_iter().rev().filter_map(|delimiter| {
         let (records, ends) = first_records(head, delimiter.0);
         let (index, likelihood) = header::find(&records, plan)?;
@@ -116,7 +116,7 @@ impl Format for Csv {
         position.lines += line_count;
         position.is_end = is_last;
         let dialect = self.dialect.clone();
-        Ok(Box::new(move |plan, problems| match text::validate(&bytes, lines, plan.encoding) {
+        Ok(Box::new(move |plan, problems| match text::validate(&bytes, lines, plan) {
             Ok(text) => {
                 let capacity = (line_count as usize + 1).min(text.len() / dialect.header.width() + 1);
                 let mut table = Table::new(&dialect, text, capacity, plan);

@@ -208,7 +208,7 @@ impl Format for Json {
             _ if self.is_minified => Numbering::Objects(before.objects),
             _ => Numbering::FirstLines(before.lines),
         };
-        Ok(Box::new(move |plan, problems| match text::validate(&bytes, before.lines, plan.encoding) {
+        Ok(Box::new(move |plan, problems| match text::validate(&bytes, before.lines, plan) {
             Ok(text) => objects::read(text, &lengths, numbering, plan, problems),
             Err(problem) => {
                 problems.merge(Problems::from_iter([problem]));

@@ -8,6 +8,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::{
     limits::{INFLATION_FREE_BYTES, INFLATION_MAX},
+    plan::Plan,
     problems::{Place, Problem},
     source::{Cursor, Input},
 };
@@ -19,10 +20,11 @@ const PIECE_BYTES: usize = 256 << 10;
 pub(super) enum Text {
     /// Read in place, after this many bytes of a byte-order mark.
     Stored(Input, u64),
-    Streamed(Box<Stream>),
+    /// Behind a closure, so that a function which reads only requests links no encoding's tables.
+    Streamed(Box<dyn FnMut(u64, usize) -> io::Result<Bytes> + Send>),
 }
 
-pub(super) struct Stream {
+struct Stream {
     raw: Box<dyn Read + Send>,
     decoder: Decoder,
     is_drained: bool,
@@ -38,20 +40,21 @@ impl Text {
         if encoding == UTF_8 && !is_gzip {
             return Self::Stored(input.clone(), mark_bytes as u64);
         }
-        Self::Streamed(Box::new(Stream {
+        let mut stream = Stream {
             raw: if is_gzip { Box::new(Inflater::new(input)) } else { Box::new(input.cursor(0)) },
             decoder: encoding.new_decoder(),
             is_drained: false,
             ahead: Bytes::new(),
             offset: 0,
-        }))
+        };
+        Self::Streamed(Box::new(move |offset, length| stream.window(offset, length)))
     }
 
     /// That many bytes, or fewer at the end. Offsets never go back.
     pub fn window(&mut self, offset: u64, length: usize) -> Result<Bytes, Problem> {
         match self {
             Self::Stored(input, mark_bytes) => input.read(offset + *mark_bytes, length),
-            Self::Streamed(stream) => stream.window(offset, length),
+            Self::Streamed(window) => window(offset, length),
         }
         .map_err(unreadable)
     }
@@ -141,14 +144,11 @@ pub(super) fn unreadable(error: io::Error) -> Problem {
 }
 
 /// The bytes, which follow so many lines, as text.
-pub(super) fn validate<'a>(
-    bytes: &'a [u8],
-    lines: u64,
-    encoding: &'static Encoding,
-) -> Result<&'a str, Problem> {
+pub(super) fn validate<'a>(bytes: &'a [u8], lines: u64, plan: &Plan) -> Result<&'a str, Problem> {
     simdutf8::compat::from_utf8(bytes).map_err(|error| {
+        let encoding = plan.encoding_label().to_uppercase();
         let remedy = "name the file's encoding with --encoding, such as gbk, shift_jis or windows-1252";
-        Problem::new(format!("the text is not in the encoding {}", encoding.name()), remedy)
+        Problem::new(format!("the text is not in the encoding {encoding}"), remedy)
             .at(Place::Line(lines + count_lines(&bytes[..error.valid_up_to()]) + 1))
     })
 }
