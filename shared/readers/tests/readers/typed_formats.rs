@@ -131,7 +131,8 @@ fn plain_lz4_blocks_are_read_under_the_older_name_too() {
 
 #[test]
 fn gzipped_pages_of_either_version_keep_their_gaps_and_shared_prefixes() {
-    let note = |row: usize| (row % 3 > 0).then(|| format!("{}{row}", "ab".repeat(row * row % 700)));
+    let note =
+        |row: usize| (!row.is_multiple_of(3)).then(|| format!("{}{row}", "ab".repeat(row * row % 700)));
     let columns = || -> Vec<(&str, ArrayRef)> {
         vec![
             ("time", Arc::new(StringArray::from(vec!["2026-06-11"; 400]))),
