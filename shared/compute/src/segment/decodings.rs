@@ -1,5 +1,5 @@
 //! Reads what [`encodings`](super::encodings) wrote, straight into a batch's columns. The library's
-//! decoders and its checks of each code took half of the time of a report.
+//! decoders, which check each code, would double the time of a scan.
 //!
 //! Only bytes that have passed their checksum come here. Nothing comes back if they are cut short.
 
