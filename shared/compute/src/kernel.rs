@@ -18,6 +18,7 @@ mod rows;
 mod scan;
 mod selection;
 mod slice;
+mod sums;
 mod tally;
 
 use std::sync::Arc;
@@ -34,6 +35,8 @@ use crate::{figures::Figures, segment::Damaged};
 
 /// How many bytes of distinct values [`figures`] unpacks at a time.
 const SLICE_BYTES_MAX: u64 = 32 << 20;
+/// How many places to [`prefetch`] at a time, so that the first is still in the cache when it is used.
+const PREFETCHED_MAX: usize = 512;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

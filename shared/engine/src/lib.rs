@@ -107,7 +107,7 @@ impl Default for Settings {
             segment_rows_max: 500_000,
             spill_bytes_max: 128 << 20,
             upload_part_bytes: 16 << 20,
-            shard_rows_max: 2_500_000,
+            shard_rows_max: 5_000_000,
             shard_rows_large: 250_000,
             direct_rows_below: 100_000,
             attempts_max: 6,

@@ -37,7 +37,7 @@ impl Engine {
         question: &Arc<Question>,
         segments: &[Segment],
         ledger: Option<&Ledger>,
-    ) -> Result<Partial> {
+    ) -> Result<Scan> {
         let mut scan = Scan::new(question.clone());
         let split = |segments| split_for_fetching(segments, FETCH_ROWS_MAX, |segment: &Segment| segment.rows);
         let (mut current, mut rest) = split(segments);
@@ -61,6 +61,17 @@ impl Engine {
             };
             (current, fetched) = (next, ahead?);
         }
+        Ok(scan)
+    }
+
+    /// The result of a scan, once it is known to have counted every event.
+    pub(crate) async fn partial(
+        &self,
+        question: &Arc<Question>,
+        segments: &[Segment],
+        ledger: Option<&Ledger>,
+    ) -> Result<Partial> {
+        let scan = self.scan(question, segments, ledger).await?;
         let partial = self.host.compute(move || scan.finish()).await;
         let listed: u64 = segments.iter().map(|segment| segment.rows).sum();
         match partial.summary.inside + partial.summary.outside {
@@ -96,7 +107,7 @@ impl Engine {
     }
 
     /// Ids are not read unless an event has to be named.
-    pub(crate) async fn explain(
+    async fn explain(
         &self,
         error: kernel::Error,
         question: &Arc<Question>,
@@ -123,7 +134,7 @@ impl Engine {
     ) -> Result<Merged> {
         let processors = self.host.processor_count();
         let shards = divide(segments, &self.settings, processors);
-        let scans: Vec<_> = shards.iter().map(|shard| self.scan(&question, shard, ledger)).collect();
+        let scans: Vec<_> = shards.iter().map(|shard| self.partial(&question, shard, ledger)).collect();
         let mut partials = stream::iter(scans).buffered(processors);
         let (mut parts, mut bytes, mut stored, mut turn) = (Vec::new(), 0, Vec::new(), None);
         while let Some(partial) = partials.next().await.transpose()? {

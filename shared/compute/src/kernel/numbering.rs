@@ -4,14 +4,13 @@ use std::{hash::BuildHasher, hint::select_unpredictable};
 
 use foldhash::quality::RandomState;
 
-use super::prefetch;
+use super::{PREFETCHED_MAX, prefetch};
 
 const FREE: u32 = 0;
 /// A sparse table seldom has to look at a second slot, which is the only unpredictable branch.
 const SLOTS_PER_KEY_MIN: usize = 4;
 /// A table with more slots than this does not stay in the processor's cache.
 const CACHED_SLOTS_MAX: usize = 1 << 17;
-const CHUNK_KEYS: usize = 512;
 
 /// Numbers keys from zero in the order in which they are first seen, so no result depends on the
 /// random hasher. Unlike a general table it takes many keys at once and does not branch on whether
@@ -44,7 +43,7 @@ impl Numbering {
 
     /// Appends the number of each key.
     pub fn number(&mut self, keys: &[u128], numbers: &mut Vec<u32>) {
-        for keys in keys.chunks(CHUNK_KEYS) {
+        for keys in keys.chunks(PREFETCHED_MAX) {
             let (mut count, first) = (self.keys.len(), numbers.len());
             self.make_room(count + keys.len());
             self.keys.resize(count + keys.len(), 0);
@@ -85,7 +84,7 @@ impl Numbering {
         }
         self.slots = vec![FREE; (keys * SLOTS_PER_KEY_MIN).next_power_of_two()];
         let mut numbers = 1..;
-        for keys in self.keys.chunks(CHUNK_KEYS) {
+        for keys in self.keys.chunks(PREFETCHED_MAX) {
             let first_slots: Vec<u32> = self.first_slots(keys).collect();
             let slots = &mut self.slots[..];
             prefetch(first_slots.iter().map(|&slot| slots[slot as usize].into()));

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     batch::{Batch, Scratch},
+    posting::Origin,
     segment::{Columns, Segment},
 };
 
@@ -29,6 +30,8 @@ pub struct Question {
     pub compare: Option<u32>,
     /// Leaves out the rows that cannot be among so many of a [ranking](crate::figures::Figures::ranked).
     pub top: Option<usize>,
+    /// Leaves out a segment's events that were accepted no later than this, as a reset does.
+    pub accepted_after: Option<Origin>,
 }
 
 impl Question {
@@ -40,7 +43,17 @@ impl Question {
         metrics: Vec<Metric>,
     ) -> Self {
         let windows = BTreeMap::from([(0, window)]);
-        Self { calendar, windows, by, shown, metrics, filter: Filter::default(), compare: None, top: None }
+        Self {
+            calendar,
+            windows,
+            by,
+            shown,
+            metrics,
+            filter: Filter::default(),
+            compare: None,
+            top: None,
+            accepted_after: None,
+        }
     }
 
     pub fn of(definition: &Definition, calendar: Calendar, windows: BTreeMap<u32, Window>) -> Self {
@@ -50,7 +63,17 @@ impl Question {
         };
         let (shown, filter) =
             (definition.subject.shown_metrics().to_vec(), definition.subject.filter().clone());
-        Self { calendar, windows, by, shown, metrics: definition.metrics.clone(), filter, compare, top }
+        Self {
+            calendar,
+            windows,
+            by,
+            shown,
+            metrics: definition.metrics.clone(),
+            filter,
+            compare,
+            top,
+            accepted_after: None,
+        }
     }
 
     /// How many periods earlier each window that this question reads lies.
@@ -92,6 +115,9 @@ impl Question {
         }
         if self.needs_times(&segment.span) {
             names.insert(event::TIME);
+        }
+        if self.accepted_after.is_some() {
+            names.extend([event::STAMP, event::TIME]);
         }
         Columns::Only(names.into_iter().map(str::to_owned).collect())
     }

@@ -14,7 +14,7 @@ use super::{
     groups::LAG,
     numbers::overflow,
     scan::NO_WINDOW,
-    tally::{Sum, Tally},
+    tally::Tally,
 };
 use crate::{figures::Figures, texts::Texts};
 
@@ -39,11 +39,7 @@ impl Rollup {
     pub fn memory_bytes(&self) -> usize {
         let texts: usize = self.values.iter().map(Texts::memory_bytes).sum();
         let distinct: usize = self.partitions.iter().map(Vec::capacity).sum();
-        size_of::<Self>()
-            + texts
-            + distinct
-            + size_of_val(&*self.keys)
-            + self.group_count() * size_of::<Sum>()
+        size_of::<Self>() + texts + distinct + size_of_val(&*self.keys) + self.tally.memory_bytes()
     }
 
     pub fn dimensions(&self) -> &[String] {

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 use daybook_model::{Decimal, Metric, Period, PeriodKind, Rule, Window, change_column, event};
 
 use super::{
-    Question, Result,
+    PREFETCHED_MAX, Question, Result,
     dimension::{Dimension, MISSING, period_kind},
     groups::{Keys, LAG},
     numbers::overflow,
@@ -16,8 +16,6 @@ use crate::{
     figures::{Figures, Heading, Role, Table},
     texts::Texts,
 };
-
-const PREFETCHED_ROWS: usize = 512;
 
 /// The rows, or the totals, of every window.
 pub(super) struct Sheet<'a> {
@@ -96,8 +94,8 @@ impl Writer<'_> {
         let mut table = Table::new(columns.iter().map(|heading| heading.key.clone()).collect());
         let (mut figures, mut earlier) = (Vec::new(), Vec::new());
         for (line, &group) in groups.iter().enumerate() {
-            if line % PREFETCHED_ROWS == 0 {
-                self.prefetch(sheet, &groups[line..groups.len().min(line + PREFETCHED_ROWS)]);
+            if line % PREFETCHED_MAX == 0 {
+                self.prefetch(sheet, &groups[line..groups.len().min(line + PREFETCHED_MAX)]);
             }
             let key = sheet.keys.get(group);
             dimensions.clone().for_each(|place| table.push_cell(self.values[place].get(key[place] as usize)));

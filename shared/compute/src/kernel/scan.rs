@@ -1,6 +1,6 @@
 use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
-use daybook_model::{Aggregate, Expression};
+use daybook_model::{Aggregate, Expression, event};
 
 use super::{
     Partial, Question, Result,
@@ -10,9 +10,14 @@ use super::{
     numbers::overflow,
     partial::{Checked, Head, State},
     selection::{Rows, Selectors},
-    tally::{Gathered, Tally},
+    sums::Gathered,
+    tally::Tally,
 };
-use crate::{batch::Batch, segment::SegmentData};
+use crate::{
+    batch::Batch,
+    posting::{Origin, Stamp},
+    segment::SegmentData,
+};
 
 /// The lag of a row that lies in none of the windows.
 pub(super) const NO_WINDOW: u32 = u32::MAX;
@@ -45,9 +50,10 @@ impl Scan {
         let needs_times = self.question.needs_times(&span);
         for batch in data.batches()? {
             let batch = batch?;
-            match needs_times {
-                true => self.add_batch(&batch)?,
-                false => self.add(&batch, Times::Alike(span.start.as_microsecond()))?,
+            match self.question.accepted_after {
+                Some(origin) => self.add_batch(&accepted_after(origin, &batch))?,
+                None if needs_times => self.add_batch(&batch)?,
+                None => self.add(&batch, Times::Alike(span.start.as_microsecond()))?,
             }
         }
         Ok(())
@@ -97,7 +103,7 @@ impl Scan {
                     if let Some(gathered) = gather_once(&mut gathered, input, batch, cells) =>
                 {
                     let add = |cell: usize, group: usize| {
-                        gathered.add_to(&mut sums[group], cells.occupied[cell].place)
+                        sums.add_gathered(group, gathered, cells.occupied[cell].place)
                     };
                     rows.try_backwards(&groups, add).map_err(overflow(metric))?;
                     continue;
@@ -150,6 +156,12 @@ impl Scan {
         let (values, keys) = groups.into_parts();
         (Head { inside, outside, values, keys, tallies, partitions }, written)
     }
+}
+
+fn accepted_after(origin: Origin, batch: &Batch) -> Batch {
+    let is_later =
+        batch.map(event::STAMP, |text| Stamp::parse(text).is_some_and(|stamp| stamp.origin > origin));
+    batch.take((0..).zip(is_later).filter_map(|(row, is_later)| is_later.then_some(row)))
 }
 
 /// Metrics that add up the same thing for different cells, as sales and refunds do, share one pass.

@@ -2,17 +2,15 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use arrow_array::{Array, Int64Array};
-use arrow_buffer::i256;
-use daybook_model::{Aggregate, Decimal, Expression, Measure, Metric, Overflow, event};
+use daybook_model::{Aggregate, Decimal, Measure, Metric, Overflow, event};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Result,
-    cells::Cells,
     numbers::{Numbers, overflow, uniform},
     prefetch,
     selection::Rows,
+    sums::{Sum, Sums},
 };
 use crate::batch::{Batch, Scratch};
 
@@ -21,20 +19,10 @@ use crate::batch::{Batch, Scratch};
 pub(super) enum Tally {
     /// Also the count of distinct values, which stays zero until a merge has counted them.
     Count(Vec<u64>),
-    Sum(Vec<Sum>),
+    Sum(Sums),
     Min(Vec<Option<Exact>>),
     Max(Vec<Option<Exact>>),
     Latest(Vec<Option<Latest>>),
-}
-
-/// A sum with twice the room of a figure, so that whether it overflows does not depend on the
-/// order in which it was added up.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Sum {
-    #[serde(with = "halves")]
-    units: i256,
-    count: u64,
-    scale: u8,
 }
 
 /// A decimal whose scale breaks ties, so that of `1.5` and `1.50` the same one is always chosen.
@@ -46,44 +34,6 @@ pub(super) struct Latest {
     time: i64,
     id: String,
     value: Exact,
-}
-
-impl Sum {
-    #[inline(always)]
-    fn add(&mut self, other: Self) -> Result<(), Overflow> {
-        if self.count == 0 {
-            *self = other;
-            return Ok(());
-        }
-        let scale = self.scale.max(other.scale);
-        let units = match self.scale == other.scale {
-            true => self.units.checked_add(other.units),
-            false => self
-                .units_at(scale)
-                .zip(other.units_at(scale))
-                .and_then(|(ours, theirs)| ours.checked_add(theirs)),
-        };
-        let units = units.ok_or(Overflow)?;
-        *self = Self { units, count: self.count + other.count, scale };
-        Ok(())
-    }
-
-    #[inline]
-    fn units_at(&self, scale: u8) -> Option<i256> {
-        let factor = Decimal::power_of_ten(scale - self.scale)?;
-        let narrow = self.units.to_i128().and_then(|units| units.checked_mul(factor));
-        narrow.map(i256::from_i128).or_else(|| self.units.checked_mul(i256::from_i128(factor)))
-    }
-
-    /// Reads both ends, since a sum may lie across two cache lines.
-    fn word(&self) -> u64 {
-        self.units.as_i128() as u64 ^ self.count
-    }
-
-    #[inline]
-    fn of(units: i128, scale: u8, count: u64) -> Self {
-        Self { units: i256::from_i128(units), count, scale }
-    }
 }
 
 impl Exact {
@@ -125,7 +75,7 @@ impl Tally {
             Aggregate::Count(_) | Aggregate::Distinct(_) | Aggregate::Retained { .. } => {
                 Self::Count(Vec::new())
             }
-            Aggregate::Sum(_) | Aggregate::Average(_) => Self::Sum(Vec::new()),
+            Aggregate::Sum(_) | Aggregate::Average(_) => Self::Sum(Sums::default()),
             Aggregate::Min(_) => Self::Min(Vec::new()),
             Aggregate::Max(_) => Self::Max(Vec::new()),
             Aggregate::Latest(_) => Self::Latest(Vec::new()),
@@ -135,9 +85,18 @@ impl Tally {
     pub fn grow(&mut self, groups: usize) {
         match self {
             Self::Count(counts) => counts.resize(groups, 0),
-            Self::Sum(sums) => sums.resize(groups, Sum::default()),
+            Self::Sum(sums) => sums.grow(groups),
             Self::Min(kept) | Self::Max(kept) => kept.resize(groups, None),
             Self::Latest(kept) => kept.resize(groups, None),
+        }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        match self {
+            Self::Count(counts) => size_of_val(&**counts),
+            Self::Sum(sums) => sums.memory_bytes(),
+            Self::Min(kept) | Self::Max(kept) => size_of_val(&**kept),
+            Self::Latest(kept) => size_of_val(&**kept),
         }
     }
 
@@ -160,7 +119,7 @@ impl Tally {
         if let Self::Sum(sums) = self
             && let Some((units, scale)) = uniform(input, batch)
         {
-            return add_uniform(sums, &units, scale, rows, groups).map_err(overflow(metric));
+            return sums.add_column(&units, scale, rows, groups).map_err(overflow(metric));
         }
         let (mut numbers, mut scratch) = (Numbers::new(metric, input, batch), Scratch::default());
         let (times, ids) = (batch.times(), batch.column(event::ID));
@@ -171,9 +130,7 @@ impl Tally {
             };
             match self {
                 Self::Count(_) => {}
-                Self::Sum(sums) => {
-                    sums[group].add(Sum::of(value.units, value.scale, 1)).map_err(overflow(metric))?
-                }
+                Self::Sum(sums) => sums.add(group, value, 1).map_err(overflow(metric))?,
                 Self::Min(kept) => Exact::of(value).offer(&mut kept[group], Less),
                 Self::Max(kept) => Exact::of(value).offer(&mut kept[group], Greater),
                 Self::Latest(kept) => {
@@ -185,11 +142,11 @@ impl Tally {
         })
     }
 
-    pub fn prefetch(&self, groups: &[u32]) {
-        let groups = groups.iter().map(|&group| group as usize);
+    pub fn prefetch(&self, numbers: &[u32]) {
+        let groups = numbers.iter().map(|&group| group as usize);
         match self {
             Self::Count(counts) => prefetch(groups.map(|group| counts[group])),
-            Self::Sum(sums) => prefetch(groups.map(|group| sums[group].word())),
+            Self::Sum(sums) => sums.prefetch(numbers),
             Self::Min(kept) | Self::Max(kept) => prefetch(groups.map(|group| kept[group].is_some().into())),
             Self::Latest(kept) => prefetch(groups.map(|group| kept[group].is_some().into())),
         }
@@ -200,16 +157,14 @@ impl Tally {
     }
 
     /// Adds a tally that [is like](Self::is_like) this one. Its groups have the given numbers here.
-    pub fn merge(&mut self, other: &Self, groups: &[u32]) -> Result<(), Overflow> {
-        let groups = groups.iter().map(|&group| group as usize);
+    pub fn merge(&mut self, other: &Self, numbers: &[u32]) -> Result<(), Overflow> {
+        let groups = numbers.iter().map(|&group| group as usize);
         let wanted = if matches!(self, Self::Min(_)) { Less } else { Greater };
         match (self, other) {
             (Self::Count(ours), Self::Count(theirs)) => {
                 groups.zip(theirs).for_each(|(group, count)| ours[group] += count)
             }
-            (Self::Sum(ours), Self::Sum(theirs)) => {
-                groups.zip(theirs).try_for_each(|(group, sum)| ours[group].add(*sum))?
-            }
+            (Self::Sum(ours), Self::Sum(theirs)) => ours.merge(theirs, numbers)?,
             (Self::Min(ours), Self::Min(theirs)) | (Self::Max(ours), Self::Max(theirs)) => {
                 for (group, value) in groups.zip(theirs) {
                     value.inspect(|value| value.offer(&mut ours[group], wanted));
@@ -238,8 +193,8 @@ impl Tally {
         Ok(match self {
             Self::Count(counts) => Some(group.map_or(0, |group| counts[group]).into()),
             Self::Sum(sums) => {
-                let sum = group.map_or_else(Sum::default, |group| sums[group]);
-                let total = Decimal::new(sum.units.to_i128().ok_or(Overflow)?, sum.scale);
+                let sum = group.map_or_else(Sum::default, |group| sums.get(group));
+                let total = sum.total()?;
                 match measure.aggregate {
                     Aggregate::Average(_) => total.div_rounded(sum.count.into(), metric.decimals)?,
                     _ => Some(total),
@@ -250,89 +205,5 @@ impl Tally {
                 group.and_then(|group| kept[group].as_ref()).map(|latest| latest.value.value())
             }
         })
-    }
-}
-
-fn add_uniform(
-    sums: &mut [Sum],
-    units: &Int64Array,
-    scale: u8,
-    rows: &Rows,
-    groups: &[u32],
-) -> Result<(), Overflow> {
-    if sums.len() > groups.len() / 2 {
-        prefetch(groups.iter().map(|&group| sums[group as usize].word()));
-        return rows.try_backwards(groups, |row, group| match units.is_valid(row) {
-            true => sums[group].add(Sum::of(units.value(row).into(), scale, 1)),
-            false => Ok(()),
-        });
-    }
-    let gathered = Gathered::new(units, scale, rows, groups, sums.len());
-    sums.iter_mut().enumerate().try_for_each(|(group, sum)| gathered.add_to(sum, group))
-}
-
-/// The sums of one batch for a few places, in integers that cannot overflow. The count is in the
-/// low 32 bits, so that one addition serves both.
-pub(super) struct Gathered {
-    sums: Vec<i128>,
-    scale: u8,
-}
-
-impl Gathered {
-    fn new(units: &Int64Array, scale: u8, rows: &Rows, place_of_row: &[u32], places: usize) -> Self {
-        let (mut sums, values) = (vec![0i128; places], &units.values()[..]);
-        let counted = |row: usize| i128::from(values[row]) << 32 | 1;
-        match units.nulls().filter(|nulls| nulls.null_count() > 0) {
-            None => rows.for_each(place_of_row, |row, place| sums[place] += counted(row)),
-            Some(nulls) => rows.for_each(place_of_row, |row, place| {
-                sums[place] += counted(row) & -i128::from(nulls.is_valid(row));
-            }),
-        }
-        Self { sums, scale }
-    }
-
-    /// The sum of each cell, if that can be had without working the expression out row by row.
-    pub fn of_cells(input: &Expression, batch: &Batch, cells: &Cells) -> Option<Self> {
-        let (units, scale) = uniform(input, batch)?;
-        if units.null_count() == 0 {
-            // Usual amounts cannot overflow 64 bits within a batch, and the cells know their counts.
-            let (mut narrow, mut magnitudes) = (vec![0i64; cells.places], 0);
-            for (&place, &value) in cells.place_of_row.iter().zip(units.values()) {
-                narrow[place as usize] = narrow[place as usize].wrapping_add(value);
-                magnitudes |= value ^ (value >> 63);
-            }
-            if magnitudes < i64::MAX / units.len() as i64 {
-                let mut sums = vec![0; cells.places];
-                for cell in &cells.occupied {
-                    sums[cell.place] = i128::from(narrow[cell.place]) << 32 | i128::from(cell.rows);
-                }
-                return Some(Self { sums, scale });
-            }
-        }
-        let place_of_row: Vec<u32> = cells.place_of_row.iter().map(|&place| place.into()).collect();
-        Some(Self::new(&units, scale, &Rows::All, &place_of_row, cells.places))
-    }
-
-    pub fn add_to(&self, sum: &mut Sum, place: usize) -> Result<(), Overflow> {
-        match self.sums[place] {
-            0 => Ok(()),
-            counted => sum.add(Sum::of(counted >> 32, self.scale, u64::from(counted as u32))),
-        }
-    }
-}
-
-/// An `i256` as two `i128`s, of which the second is zero for any sum that fits the first.
-mod halves {
-    use arrow_buffer::i256;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(units: &i256, serializer: S) -> Result<S::Ok, S::Error> {
-        let low = units.as_i128();
-        (low, units.wrapping_sub(i256::from_i128(low)).to_parts().1).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i256, D::Error> {
-        let (low, high) = Deserialize::deserialize(deserializer)?;
-        Ok(i256::from_parts(0, high).wrapping_add(i256::from_i128(low)))
     }
 }

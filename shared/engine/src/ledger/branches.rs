@@ -1,6 +1,6 @@
 //! A ledger as nested parts that never change, so that a result for any part can be kept.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use daybook_compute::segment::Segment;
 use daybook_model::Window;
@@ -14,6 +14,7 @@ use crate::{Result, objects::concurrently};
 
 /// A day with fewer events is read about as quickly as a result for it would be.
 const DAY_ROWS_MIN: u64 = 4096;
+const LOT_SEGMENTS: RangeInclusive<usize> = 4..=10;
 
 #[derive(Clone)]
 pub(crate) enum Branch {
@@ -21,7 +22,8 @@ pub(crate) enum Branch {
     Page(Child),
     /// Mostly a day's segments and remnants.
     Several(Vec<Branch>),
-    Segment(Segment),
+    /// Mostly one. See [`scanned_together`].
+    Segments(Vec<Segment>),
     Remnant(Remnant),
 }
 
@@ -29,10 +31,8 @@ impl Branch {
     pub fn span(&self) -> Window {
         match self {
             Self::Page(child) => child.summary.span,
-            Self::Several(parts) => {
-                parts.iter().map(Self::span).reduce(|all, span| all.union(&span)).unwrap_or(Window::ALL_TIME)
-            }
-            Self::Segment(segment) => segment.span,
+            Self::Several(parts) => union(parts.iter().map(Self::span)),
+            Self::Segments(segments) => union(segments.iter().map(|segment| segment.span)),
             Self::Remnant(remnant) => remnant.span,
         }
     }
@@ -41,10 +41,10 @@ impl Branch {
     pub fn name(&self) -> u128 {
         match self {
             Self::Page(child) => xxh3_128(child.key.as_bytes()),
-            Self::Several(parts) => {
-                xxh3_128(bytemuck::cast_slice(&parts.iter().map(Self::name).collect::<Vec<_>>()))
+            Self::Several(parts) => name_of_all(parts.iter().map(Self::name)),
+            Self::Segments(segments) => {
+                name_of_all(segments.iter().map(|segment| xxh3_128(segment.key.as_bytes())))
             }
-            Self::Segment(segment) => xxh3_128(segment.key.as_bytes()),
             Self::Remnant(remnant) => xxh3_128(remnant.file.key.as_bytes()),
         }
     }
@@ -54,14 +54,39 @@ impl Branch {
     }
 }
 
-fn branches_of(page: &Page) -> Vec<Branch> {
+fn union(spans: impl Iterator<Item = Window>) -> Window {
+    spans.reduce(|all, span| all.union(&span)).unwrap_or(Window::ALL_TIME)
+}
+
+fn name_of_all(names: impl Iterator<Item = u128>) -> u128 {
+    xxh3_128(bytemuck::cast_slice(&Vec::from_iter(names)))
+}
+
+/// A day's segments in lots that share a result. With a group for each user, joining a segment's
+/// result costs about as much as scanning it, so the results must be few. Only large segments share
+/// one, since small ones are soon merged away, and a few stay apart to use every processor.
+fn scanned_together(segments: &[Segment], large_rows: u64) -> Vec<Vec<Segment>> {
+    let (large, mut apart): (Vec<_>, Vec<_>) =
+        segments.iter().cloned().partition(|one| one.rows >= large_rows);
+    let mut lots = Vec::new();
+    for lot in large.chunks(*LOT_SEGMENTS.end()) {
+        match LOT_SEGMENTS.contains(&lot.len()) {
+            true => lots.push(lot.to_vec()),
+            false => apart.extend_from_slice(lot),
+        }
+    }
+    lots.extend(apart.into_iter().map(|segment| vec![segment]));
+    lots
+}
+
+fn branches_of(page: &Page, large_rows: u64) -> Vec<Branch> {
     let days = match page {
         Page::Pages(children) => return children.iter().cloned().map(Branch::Page).collect(),
         Page::Days(days) => days,
     };
     let mut branches = Vec::new();
     for day in days.values() {
-        let parts = day.live.iter().cloned().map(Branch::Segment);
+        let parts = scanned_together(&day.live, large_rows).into_iter().map(Branch::Segments);
         let parts = parts.chain(day.remnants.iter().cloned().map(Branch::Remnant));
         if day.live.iter().map(|segment| segment.rows).sum::<u64>() < DAY_ROWS_MIN {
             branches.extend(parts);
@@ -74,14 +99,16 @@ fn branches_of(page: &Page) -> Vec<Branch> {
 
 impl Ledger {
     pub(crate) fn root_branches(&self) -> Vec<Branch> {
-        branches_of(&self.manifest.days)
+        branches_of(&self.manifest.days, self.engine.settings.shard_rows_large)
     }
 
     pub(crate) async fn branches_in(&self, branch: &Branch) -> Result<Vec<Branch>> {
         Ok(match branch {
-            Branch::Page(child) => branches_of(&self.page(child).await?),
+            Branch::Page(child) => {
+                branches_of(&self.page(child).await?, self.engine.settings.shard_rows_large)
+            }
             Branch::Several(parts) => parts.clone(),
-            Branch::Segment(_) | Branch::Remnant(_) => Vec::new(),
+            Branch::Segments(_) | Branch::Remnant(_) => Vec::new(),
         })
     }
 

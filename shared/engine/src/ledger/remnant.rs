@@ -1,9 +1,6 @@
 //! Remnants: the totals that stay in the ledger when their events are purged.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use daybook_compute::{
     batch::Batch,
@@ -53,8 +50,8 @@ pub(crate) fn rollup_question(
     window: Window,
     metric: &Metric,
     by: Vec<String>,
-) -> Arc<Question> {
-    Arc::new(Question::new(calendar.clone(), window, by, Vec::new(), vec![metric.clone()]))
+) -> Question {
+    Question::new(calendar.clone(), window, by, Vec::new(), vec![metric.clone()])
 }
 
 impl Totals {
@@ -75,8 +72,9 @@ impl Totals {
             .measures()
             .filter(|(metric, measure)| purged.counted_in(&event_type, measure) && !looks_back(metric))
         {
-            let mut scan =
-                Scan::new(rollup_question(calendar, Window::ALL_TIME, metric, by.iter().cloned().collect()));
+            let mut scan = Scan::new(
+                rollup_question(calendar, Window::ALL_TIME, metric, by.iter().cloned().collect()).into(),
+            );
             // A metric that cannot read these events has no total to lose.
             if scan.add_batch(events).is_ok() {
                 rollups.insert(encoding::plain(measure), scan.into_rollup());
@@ -126,8 +124,9 @@ impl Totals {
             let by: BTreeSet<String> =
                 rollups.iter().flat_map(|rollup| rollup.dimensions()).cloned().collect();
             let metric = Metric::new("a purged total", Rule::Measure(measure));
-            let mut scan =
-                Scan::new(rollup_question(calendar, Window::ALL_TIME, &metric, by.into_iter().collect()));
+            let mut scan = Scan::new(
+                rollup_question(calendar, Window::ALL_TIME, &metric, by.into_iter().collect()).into(),
+            );
             rollups.into_iter().try_for_each(|rollup| scan.add_rollup(0, rollup))?;
             all.rollups.insert(written.clone(), scan.into_rollup());
         }

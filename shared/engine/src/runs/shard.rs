@@ -255,7 +255,7 @@ impl Engine {
             Some(control) => control.question(&tenant.calendar),
             None => run.question(&tenant.calendar, &self.definition_of(run, tenant).await?)?,
         };
-        let partial = self.scan(&question, &shard.segments, None).await?;
+        let partial = self.partial(&question, &shard.segments, None).await?;
         Ok(match self.storage.objects.create(&key, partial.bytes).await? {
             Creation::Stored => Attempt::Staged(Staged { key, summary: partial.summary }),
             Creation::Taken => Attempt::NameTaken,

@@ -9,8 +9,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use daybook_compute::{
     figures::Figures,
     kernel::{self, Question, Rollup, Scan},
-    posting::{Origin, Stamp},
-    segment::{Columns, Segment, SegmentData},
+    posting::Origin,
+    segment::Segment,
 };
 use daybook_model::{
     Calendar, Catalogue, Condition, Filter, Metric, Period, PeriodKind, TenantId, Window, event,
@@ -54,7 +54,6 @@ pub(super) struct Reading {
 /// How to roll a branch up.
 struct Recipe {
     question: Arc<Question>,
-    accepted_after: Option<Origin>,
     /// Of all that a whole branch's rollup depends on.
     digest: u128,
 }
@@ -107,11 +106,8 @@ impl Recipe {
     ) -> Self {
         let hours = by.contains(event::TIME_HOUR).then(|| (calendar, zone_rules_version()));
         let digest = xxh3_128(encoding::plain(&(&metric.rule, by, accepted_after, hours)).as_bytes());
-        Self {
-            question: rollup_question(calendar, window, metric, by.iter().cloned().collect()),
-            accepted_after,
-            digest,
-        }
+        let question = rollup_question(calendar, window, metric, by.iter().cloned().collect());
+        Self { question: Arc::new(Question { accepted_after, ..question }), digest }
     }
 
     fn window(&self) -> Window {
@@ -123,34 +119,6 @@ impl Recipe {
         let (window, span) = (self.window().microseconds(), branch.span().microseconds());
         let cuts = [window.start.max(span.start), window.end.min(span.end)].map(|cut| cut as u128);
         xxh3_128_with_seed(bytemuck::cast_slice(&[branch.name(), self.digest, cuts[0], cuts[1]]), 0)
-    }
-
-    fn columns(&self, segment: &Segment) -> Columns {
-        match self.question.columns(segment) {
-            Columns::Only(mut names) if self.accepted_after.is_some() => {
-                names.extend([event::STAMP, event::TIME].map(str::to_owned));
-                Columns::Only(names)
-            }
-            columns => columns,
-        }
-    }
-
-    fn scan(
-        question: Arc<Question>,
-        accepted_after: Option<Origin>,
-        data: &SegmentData,
-    ) -> kernel::Result<Rollup> {
-        let mut scan = Scan::new(question);
-        let Some(origin) = accepted_after else { return scan.add_segment(data).map(|()| scan.into_rollup()) };
-        for batch in data.batches()? {
-            let batch = batch?;
-            let is_later =
-                batch.map(event::STAMP, |text| Stamp::parse(text).is_some_and(|stamp| stamp.origin > origin));
-            scan.add_batch(
-                &batch.take((0..).zip(is_later).filter_map(|(row, is_later)| is_later.then_some(row))),
-            )?;
-        }
-        Ok(scan.into_rollup())
     }
 }
 
@@ -254,7 +222,7 @@ impl Gauge<'_> {
                 return Ok(rollup);
             }
             let rollup = match branch {
-                Branch::Segment(segment) => Arc::new(self.scan_segment(recipe, segment).await?),
+                Branch::Segments(segments) => Arc::new(self.scan_segments(recipe, segments).await?),
                 Branch::Remnant(_) => Arc::new(self.read_remnant(recipe, branch).await?),
                 Branch::Page(_) | Branch::Several(_) => self.stored_or_joined(recipe, branch).await?,
             };
@@ -264,16 +232,10 @@ impl Gauge<'_> {
         .boxed()
     }
 
-    async fn scan_segment(&self, recipe: &Recipe, segment: &Segment) -> Result<Rollup> {
-        let _room = self.engine.room_for(segment.rows).await;
-        let data = self.ledger.fetch(segment, &recipe.columns(segment)).await?;
-        let (question, accepted_after) = (recipe.question.clone(), recipe.accepted_after);
-        match self.engine.host.compute(move || Recipe::scan(question, accepted_after, &data)).await {
-            Ok(rollup) => Ok(rollup),
-            Err(error) => {
-                Err(self.engine.explain(error, &recipe.question, segment, Some(&self.ledger)).await)
-            }
-        }
+    async fn scan_segments(&self, recipe: &Recipe, segments: &[Segment]) -> Result<Rollup> {
+        let _room = self.engine.room_for(segments.iter().map(|segment| segment.rows).sum()).await;
+        let scan = self.engine.scan(&recipe.question, segments, Some(&self.ledger)).await?;
+        Ok(self.engine.host.compute(move || scan.into_rollup()).await)
     }
 
     /// One that the window cuts is another metric's, or [`Self::require`] would have refused.
@@ -283,10 +245,10 @@ impl Gauge<'_> {
             return Ok(scan.into_rollup());
         };
         let mut totals = self.engine.totals_of(remnant).await?;
-        let is_before_reset = recipe.accepted_after.is_some_and(|origin| totals.latest <= origin);
+        let is_before_reset = recipe.question.accepted_after.is_some_and(|origin| totals.latest <= origin);
         match totals.take_rollup(&recipe.question.metrics[0])?.filter(|_| !is_before_reset) {
             None => Ok(scan.into_rollup()),
-            Some(_) if recipe.accepted_after.is_some() => {
+            Some(_) if recipe.question.accepted_after.is_some() => {
                 Err(Kind::Conflict.because("events since the reset have been purged"))
             }
             Some(rollup) => Ok(self

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    Actor, Applied, ApplyOptions, CloseRequest, Closing, Engine, Scope, Stored, Tenant,
+    Actor, Applied, ApplyOptions, CloseRequest, Closing, Engine, Scope, Settings, Stored, Tenant,
     ledger::tests::{Books, at},
 };
 
@@ -41,7 +41,11 @@ fn of_orders(more: Value) -> Value {
 
 /// A tenant with the counter `orders` and the dimensions `role` and `user_id`.
 async fn shop() -> Books {
-    let books = Books::new().await;
+    shop_with(Settings::default()).await
+}
+
+async fn shop_with(settings: Settings) -> Books {
+    let books = Books::with(0, settings).await;
     books.clock.set(at("2026-07-15T10:00:00Z"));
     books.define(json!({ "metric_code": "orders" })).await.unwrap();
     for code in ["role", "user_id"] {

@@ -11,11 +11,29 @@ use super::*;
 use crate::{
     IdempotencyKey, LiveQuery, Random,
     ledger::{
-        Draft, Workspace,
+        Branch, Draft, Workspace,
         tests::{Seeded, payment_at},
     },
     records::Race,
 };
+
+#[tokio::test]
+async fn a_large_day_is_rolled_up_in_lots_that_count_each_event_once() {
+    let settings = Settings { segment_rows_max: 1, shard_rows_large: 1, ..Settings::default() };
+    let books = shop_with(settings).await;
+    let total =
+        async |day| books.top(json!({ "start_date": day, "end_date": day }), Some("user_id")).await.unwrap();
+    for day in [TODAY, "2026-07-14"] {
+        for count in 1..=25 {
+            books.order("7", count, day).await;
+            books.post().await;
+            assert_eq!(total(day).await, [format!("7={}", count * (count + 1) / 2)]);
+        }
+    }
+    let branches = books.engine.ledger(&books.tenant.id).await.unwrap().root_branches();
+    let size = |branch: &Branch| if let Branch::Segments(lot) = branch { lot.len() } else { 0 };
+    assert_eq!(branches.iter().map(size).collect::<Vec<_>>(), [10, 10, 5, 10, 10, 5]);
+}
 
 #[tokio::test]
 async fn increments_are_exact_at_once_whatever_the_order_of_keys() {
