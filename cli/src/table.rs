@@ -1,12 +1,17 @@
 //! Tables whose columns line up on a terminal, whatever script they hold.
 
-use std::fmt::{self, Display, Formatter};
+use std::{
+    fmt::{self, Display, Formatter},
+    iter::repeat_n,
+};
 
 use unicode_width::UnicodeWidthStr;
 
 use crate::output::harmless;
 
-const GAP: &str = "  ";
+const GAP_WIDTH: usize = 2;
+/// No [`harmless`] text has it.
+const CELL_END: char = '\0';
 
 #[derive(Default)]
 pub struct Table {
@@ -15,7 +20,8 @@ pub struct Table {
 }
 
 enum Line {
-    Cells(Vec<String>),
+    /// Each ends with [`CELL_END`].
+    Cells(String),
     Rule,
 }
 
@@ -40,7 +46,9 @@ impl Column {
     fn pad(&self, line: &mut String, text: &str, trailing: usize) {
         let spare = self.full_width().saturating_sub(text.width());
         let leading = if self.holds_numbers { spare.saturating_sub(trailing) } else { 0 };
-        line.extend([&" ".repeat(leading), text, &" ".repeat(spare - leading), GAP]);
+        line.extend(repeat_n(' ', leading));
+        line.push_str(text);
+        line.extend(repeat_n(' ', spare - leading + GAP_WIDTH));
     }
 }
 
@@ -60,42 +68,44 @@ impl Table {
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        let cells: Vec<String> = cells.into_iter().map(|cell| harmless(cell.as_ref()).into_owned()).collect();
-        for (column, cell) in self.columns.iter_mut().zip(&cells) {
-            let (whole, fraction) = column.split(cell);
+        let mut line = String::new();
+        for (column, cell) in self.columns.iter_mut().zip(cells) {
+            let cell = harmless(cell.as_ref());
+            line.push_str(&cell);
+            line.push(CELL_END);
+            let (whole, fraction) = column.split(&cell);
             column.width = column.width.max(whole.width());
             column.fraction_width = column.fraction_width.max(fraction.width());
         }
-        self.lines.push(Line::Cells(cells));
+        self.lines.push(Line::Cells(line));
     }
 
     pub fn rule(&mut self) {
         self.lines.push(Line::Rule);
     }
-
-    fn write_line(
-        &self,
-        formatter: &mut Formatter,
-        cell: impl Fn(usize, &Column, &mut String),
-    ) -> fmt::Result {
-        let mut line = String::new();
-        self.columns.iter().enumerate().for_each(|(index, column)| cell(index, column, &mut line));
-        writeln!(formatter, "{}", line.trim_end())
-    }
 }
 
 impl Display for Table {
     fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
-        self.write_line(formatter, |_, column, line| column.pad(line, &column.heading, 0))?;
-        [&Line::Rule].into_iter().chain(&self.lines).try_for_each(|row| {
-            self.write_line(formatter, |index, column, line| match row {
-                Line::Rule => line.extend([&"-".repeat(column.full_width()), GAP]),
+        let mut text = String::new();
+        self.columns.iter().for_each(|column| column.pad(&mut text, &column.heading, 0));
+        writeln!(formatter, "{}", text.trim_end())?;
+        for line in [&Line::Rule].into_iter().chain(&self.lines) {
+            text.clear();
+            match line {
+                Line::Rule => self
+                    .columns
+                    .iter()
+                    .for_each(|column| column.pad(&mut text, &"-".repeat(column.full_width()), 0)),
                 Line::Cells(cells) => {
-                    let cell = cells.get(index).map_or("", String::as_str);
-                    column.pad(line, cell, column.fraction_width - column.split(cell).1.width());
+                    for (column, cell) in self.columns.iter().zip(cells.split_terminator(CELL_END)) {
+                        column.pad(&mut text, cell, column.fraction_width - column.split(cell).1.width());
+                    }
                 }
-            })
-        })
+            }
+            writeln!(formatter, "{}", text.trim_end())?;
+        }
+        Ok(())
     }
 }
 

@@ -115,10 +115,17 @@ impl Document {
         let bytes = match format {
             Format::Csv => Ok(csv::render(self)),
             Format::Xlsx => workbook::render(self).map_err(|error| error.to_string()),
-            Format::Json => serde_json::to_vec(self).map_err(|error| error.to_string()),
+            Format::Json => self.json().map_err(|error| error.to_string()),
             Format::Parquet => parquet::render(self).map_err(|error| error.to_string()),
         };
         bytes.map(Bytes::from).map_err(|cause| format!("this report cannot be saved as {format}: {cause}"))
+    }
+
+    fn json(&self) -> serde_json::Result<Vec<u8>> {
+        // Room that had to grow would be copied, with all of the rows.
+        const OTHER_BYTES: usize = 16 << 10;
+        let mut json = Vec::with_capacity(self.rows.json_bytes() + OTHER_BYTES);
+        serde_json::to_writer(&mut json, self).map(|()| json)
     }
 
     /// A name that is safe in any file system and any header, such as `acme-sales-2026-06-11-r1.csv`.

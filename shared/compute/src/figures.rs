@@ -1,5 +1,6 @@
 //! The answer to a question: rows and totals, and rankings made from them.
 
+mod cells;
 mod table;
 
 use std::{cmp::Reverse, collections::BTreeMap};

@@ -18,6 +18,15 @@ impl Texts {
         self.joined.capacity() + self.ends.capacity() * size_of::<usize>()
     }
 
+    pub fn text_bytes(&self) -> usize {
+        self.joined.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.joined.clear();
+        self.ends.clear();
+    }
+
     #[inline]
     pub fn get(&self, place: usize) -> &str {
         let start = place.checked_sub(1).map_or(0, |before| self.ends[before]);
@@ -28,6 +37,7 @@ impl Texts {
         (0..self.len()).map(|place| self.get(place))
     }
 
+    #[inline]
     pub fn push(&mut self, text: &str) {
         self.joined.push_str(text);
         self.ends.push(self.joined.len());

@@ -8,7 +8,7 @@ use serde::{
 };
 use utoipa::openapi::{ArrayBuilder, ObjectBuilder, RefOr, Schema, schema::AdditionalProperties};
 
-use crate::texts::Texts;
+use super::cells::Cells;
 
 /// Rows of text under the same keys, held compactly. As JSON it is a list of objects.
 #[derive(Debug, Clone, Default)]
@@ -17,7 +17,7 @@ pub struct Table {
     /// The column that JSON shows as integers rather than strings.
     integers: Option<usize>,
     /// Row after row. An empty text is null.
-    cells: Texts,
+    cells: Cells,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -52,6 +52,12 @@ impl Table {
         self.cells.memory_bytes()
     }
 
+    /// At least its length as JSON, if no text needs an escape.
+    pub(crate) fn json_bytes(&self) -> usize {
+        let marks: usize = self.keys.iter().map(|key| key.len() + r#""":null,"#.len()).sum();
+        self.cells.text_bytes() + self.len() * (marks + "{}".len())
+    }
+
     pub fn row(&self, place: usize) -> Row<'_> {
         assert!(place < self.len(), "the table has that row");
         Row { table: self, first_cell: place * self.keys.len() }
@@ -63,7 +69,7 @@ impl Table {
 
     /// The given rows, in the given order.
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Self {
-        let mut selected = Self { keys: self.keys.clone(), integers: self.integers, cells: Texts::default() };
+        let mut selected = Self { keys: self.keys.clone(), integers: self.integers, cells: Cells::default() };
         rows.into_iter().for_each(|place| selected.push(self.row(place).cells()));
         selected
     }

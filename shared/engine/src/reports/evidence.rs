@@ -6,7 +6,8 @@ use daybook_compute::{
     artifact::{Completeness, Format, ZonedWindow},
     segment::Segment,
 };
-use daybook_model::{Definition, Period, Window, quoted};
+use daybook_model::{Definition, Period, Subject, Window, quoted};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -115,16 +116,23 @@ impl Engine {
     /// Computes a revision again from its pinned ledger, using neither its plan nor staged results.
     pub async fn verify(&self, tenant: &Tenant, edition: Edition<'_>) -> Result<Verification> {
         let published = self.published_with_inputs(tenant, edition).await?;
-        let was = self.document_of(&published).await?;
+        let definition = self.definition_of(&published.run, tenant).await?;
+        // Only a ranking takes anything from what was published, but any must still be whole.
+        let was = match definition.subject {
+            Subject::Ranking(_) => Some(self.document_of(&published).await?),
+            Subject::Report(_) => {
+                self.fetch_file(published.outcome.unexpired_artifact()?).await.map(|_| None)?
+            }
+        };
         let Published { run, outcome, .. } = published;
-        let (inputs, definition) = (run.inputs()?, self.definition_of(&run, tenant).await?);
+        let inputs = run.inputs()?;
         let segments = self.ledger_at(&tenant.id, &inputs.pin).await?.segments_of(&inputs.windows).await?;
-        for segment in &segments {
-            self.fetch_file(&File::of(segment)).await?;
-        }
+        let files: Vec<File> = segments.iter().map(File::of).collect();
+        let checks: Vec<_> = files.iter().map(|file| self.fetch_file(file).map_ok(drop)).collect();
+        stream::iter(checks).buffered(self.segments_at_once(segments.iter())).try_collect::<()>().await?;
         let (question, overflow) = (run.question(&tenant.calendar, &definition)?, run.id.prefix_in("staged"));
         let merged = self.compute_here(question, segments, None, Some(&overflow)).await?;
-        let document = Arc::new(self.document(&run, tenant, definition, merged, Some(&was)).await?);
+        let document = Arc::new(self.document(&run, tenant, definition, merged, was.as_ref()).await?);
         let recomputed_sha256 = self.checksum(self.render(document.clone(), Format::Json).await?).await;
         Ok(Verification {
             run: run.id,
