@@ -20,6 +20,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use objects::{Creation, Link, LinkPurpose, ObjectInfo, Objects};
+pub use paging::clamp;
 pub use queue::{Delivery, Envelope, Lane, Queue};
 pub use table::{Action, Condition, Due, DueItem, DuePlace, Item, Key, Query, Table, Tag, Written};
 

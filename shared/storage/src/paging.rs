@@ -73,7 +73,7 @@ pub(crate) fn page<T: Listed, E>(
 }
 
 /// The part of `range` that an object of `size` bytes has.
-pub(crate) fn clamp(range: Range<u64>, size: usize) -> Range<usize> {
+pub fn clamp(range: Range<u64>, size: usize) -> Range<usize> {
     let end = range.end.min(size as u64);
     range.start.min(end) as usize..end as usize
 }

@@ -138,7 +138,7 @@ impl<'a> Copy<'a> {
             if self.copied.contains(key) {
                 continue;
             }
-            match self.source.files.read(key, 0..u64::MAX, *size).map_err(blaming(self.source.folder))? {
+            match self.source.files.read(key, 0..*size, Vec::new()).map_err(blaming(self.source.folder))? {
                 None => absent.insert(key.clone()),
                 Some(bytes) => {
                     let staged = self.files.stage(key, &bytes);

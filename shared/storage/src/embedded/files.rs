@@ -12,8 +12,6 @@ use std::{
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::paging;
-
 /// The longest file name that common file systems hold.
 const PLAIN_KEY_BYTES_MAX: usize = 255;
 /// An incoming file that has not changed for this long was left by a process that died.
@@ -95,10 +93,14 @@ impl Files {
             .try_for_each(sync_folder)
     }
 
-    pub(super) fn read(&self, key: &str, range: Range<u64>, size: usize) -> io::Result<Option<Vec<u8>>> {
+    /// Appends the range to `bytes`.
+    pub(super) fn read(
+        &self,
+        key: &str,
+        range: Range<usize>,
+        mut bytes: Vec<u8>,
+    ) -> io::Result<Option<Vec<u8>>> {
         let Some(mut file) = unless_absent(File::open(self.path(key)))? else { return Ok(None) };
-        let range = paging::clamp(range, size);
-        let mut bytes = Vec::with_capacity(range.len());
         file.seek(io::SeekFrom::Start(range.start as u64))?;
         file.take(range.len() as u64).read_to_end(&mut bytes)?;
         Ok(Some(bytes))

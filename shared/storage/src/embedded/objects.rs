@@ -96,8 +96,10 @@ impl Objects for EmbeddedObjects {
                 Ok(Some(Bytes::from(body).slice(range)))
             }
             Some((size, None)) => {
-                let key = key.to_owned();
-                Ok(self.on_files(move |files| files.read(&key, range, size)).await?.map(Bytes::from))
+                let (key, range) = (key.to_owned(), paging::clamp(range, size));
+                // Taken here, memory is used again. Each of the many reading threads would get its own.
+                let room = Vec::with_capacity(range.len());
+                Ok(self.on_files(move |files| files.read(&key, range, room)).await?.map(Bytes::from))
             }
         }
     }

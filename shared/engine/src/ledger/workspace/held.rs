@@ -11,6 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use daybook_storage::clamp;
 
 const OBJECT_BYTES_MAX: usize = 4 << 20;
 const MEMORY_BYTES_MAX: usize = 96 << 20;
@@ -58,11 +59,10 @@ impl Held {
 
     /// As much of the range as the object has, if it is here.
     pub fn get(&self, key: &str, range: Range<u64>) -> io::Result<Option<Bytes>> {
-        let within = |size: u64| size.min(range.start) as usize..size.min(range.end) as usize;
         match (self.places.get(key), self.scratch.as_ref()) {
-            (Some(Place::Memory(bytes)), _) => Ok(Some(bytes.slice(within(bytes.len() as u64)))),
+            (Some(Place::Memory(bytes)), _) => Ok(Some(bytes.slice(clamp(range, bytes.len())))),
             (Some(Place::Scratch(whole)), Some(mut file)) => {
-                let part = within(whole.end - whole.start);
+                let part = clamp(range, (whole.end - whole.start) as usize);
                 let mut bytes = vec![0; part.len()];
                 file.seek(SeekFrom::Start(whole.start + part.start as u64))?;
                 file.read_exact(&mut bytes)?;
