@@ -3,6 +3,7 @@
 mod builder;
 mod column;
 mod excerpt;
+mod shared;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,6 +17,7 @@ use jiff::civil::Date;
 pub use builder::ColumnBuilder;
 pub use column::{Coded, Column, Scratch};
 pub use excerpt::Excerpt;
+pub use shared::Dictionaries;
 
 /// Events as named columns of one length. A column that is missing is empty in every row.
 /// Columns are held and found under their [field names](event::field_name).

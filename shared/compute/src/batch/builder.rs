@@ -1,7 +1,7 @@
 use std::{hash::BuildHasher, ops::Range, sync::Arc};
 
 use arrow_array::{
-    Array, Int32Array, Int64Array,
+    Array, Int32Array, Int64Array, StringArray,
     builder::{ArrayBuilder, StringBuilder},
 };
 use arrow_buffer::NullBufferBuilder;
@@ -175,7 +175,7 @@ impl<Text: AsRef<str>> FromIterator<Text> for Column {
     }
 }
 
-struct Dictionary {
+pub(super) struct Dictionary {
     entries: HashTable<(Outline, i32)>,
     texts: StringBuilder,
     hasher: foldhash::fast::RandomState,
@@ -216,9 +216,17 @@ impl Default for Dictionary {
 }
 
 impl Dictionary {
+    pub fn text_bytes(&self) -> usize {
+        self.texts.values_slice().len()
+    }
+
+    pub fn entries(&self) -> StringArray {
+        self.texts.finish_cloned()
+    }
+
     /// The code of a text that follows so many rows, unless it is empty, or new and one too many.
     #[inline]
-    fn code(&mut self, text: &str, rows: usize) -> Option<i32> {
+    pub fn code(&mut self, text: &str, rows: usize) -> Option<i32> {
         let (bytes, outline) = (text.as_bytes(), Outline::of(text.as_bytes())?);
         let is_same = |(known, code): &(Outline, i32)| {
             *known == outline

@@ -5,6 +5,8 @@ use arrow_array::{
 };
 use arrow_buffer::NullBuffer;
 
+use super::shared::Lineage;
+
 /// One field of a batch. Every value is text as it was written, and a null is an empty value.
 /// The variants are lossless ways to hold that text: choosing one never changes a result.
 #[derive(Debug, Clone)]
@@ -24,12 +26,21 @@ pub enum Column {
 pub struct Coded {
     codes: Int32Array,
     entries: Arc<StringArray>,
+    lineage: Option<Lineage>,
 }
 
 impl Coded {
     /// The code of each row that has a value is a place among the entries.
     pub fn new(codes: Int32Array, entries: Arc<StringArray>) -> Self {
-        Self { codes, entries }
+        Self { codes, entries, lineage: None }
+    }
+
+    pub(super) fn of_lineage(self, lineage: Lineage) -> Self {
+        Self { lineage: Some(lineage), ..self }
+    }
+
+    pub(super) fn lineage(&self) -> Option<&Lineage> {
+        self.lineage.as_ref()
     }
 
     pub fn codes(&self) -> &Int32Array {

@@ -3,10 +3,12 @@
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
-use super::{Batch, Column, ColumnBuilder};
+use super::{Batch, Column, ColumnBuilder, Dictionaries, shared};
 
 /// From this many rows a part is worth a batch of its own.
 const OWN_BATCH_ROWS_MIN: usize = 1024;
+
+pub(super) type Part<'a> = (&'a Batch, Range<usize>);
 
 /// Neighbouring rows of a batch, all of which stays in memory as long as any excerpt of it does.
 #[derive(Debug, Clone)]
@@ -53,13 +55,21 @@ impl Excerpt {
 
 impl Batch {
     /// An excerpt for each part. The parts have every row once between them, and each is in order.
-    pub fn divide<Key>(self, mut parts: Vec<(Key, Vec<u32>)>) -> Vec<(Key, Excerpt)> {
+    pub fn divide<Key>(
+        self,
+        mut parts: Vec<(Key, Vec<u32>)>,
+        dictionaries: &Dictionaries,
+    ) -> Vec<(Key, Excerpt)> {
         if parts.len() == 1 {
             return vec![(parts.remove(0).0, self.into())];
         }
         let long = parts.extract_if(.., |(_, rows)| rows.len() >= OWN_BATCH_ROWS_MIN);
         let mut excerpts: Vec<_> = long.map(|(key, rows)| (key, self.take(rows).into())).collect();
-        let shared = Excerpt::from(self.take(parts.iter().flat_map(|(_, rows)| rows).copied()));
+        let mut shared = self.take(parts.iter().flat_map(|(_, rows)| rows).copied());
+        if !parts.is_empty() {
+            dictionaries.recode(&mut shared);
+        }
+        let shared = Excerpt::from(shared);
         let mut start = 0;
         for (key, rows) in parts {
             let memory_bytes = size_of::<Excerpt>() + shared.memory_bytes * rows.len() / shared.rows().max(1);
@@ -76,7 +86,7 @@ impl Batch {
     }
 }
 
-fn join(parts: &[(&Batch, Range<usize>)]) -> Batch {
+fn join(parts: &[Part]) -> Batch {
     let mut joined = Batch::new(parts.iter().map(|(_, rows)| rows.len()).sum());
     let mut names = BTreeSet::<&String>::new();
     for alike in parts.chunk_by(|(earlier, _), (later, _)| earlier.columns.keys().eq(later.columns.keys())) {
@@ -84,6 +94,10 @@ fn join(parts: &[(&Batch, Range<usize>)]) -> Batch {
     }
     for name in names {
         let columns: Vec<_> = parts.iter().map(|(batch, _)| batch.columns.get(name)).collect();
+        if let Some(column) = shared::join(&columns, parts, joined.rows) {
+            joined.set(name, column);
+            continue;
+        }
         let mut builder = match columns.iter().any(|column| matches!(column, Some(Column::Text(_)))) {
             true => ColumnBuilder::for_unique_values(joined.rows),
             false => ColumnBuilder::with_capacity(joined.rows),
@@ -103,9 +117,10 @@ fn join(parts: &[(&Batch, Range<usize>)]) -> Batch {
 mod tests {
     use super::*;
 
-    const NAMES: [&str; 5] = ["id", "amount", "channel", "fee", "only_later"];
+    const NAMES: [&str; 7] = ["id", "amount", "channel", "sku", "user", "fee", "only_later"];
 
-    /// Its columns take every form, with gaps, and `fee` has another scale in each block.
+    /// Its columns take every form, with gaps, and `fee` has another scale in each block. Each block
+    /// brings new SKUs, and the users outgrow a shared dictionary.
     fn block(number: usize) -> Batch {
         let mut batch = Batch::new(3000);
         let rows = || number * 3000..(number + 1) * 3000;
@@ -114,6 +129,8 @@ mod tests {
         batch.set("id", rows().map(|row| unless_seventh(row, format!("e{row}"))).collect());
         batch.set("amount", rows().map(|row| unless_seventh(row, format!("-{}.50", row + 1))).collect());
         batch.set("channel", rows().map(|row| ["web", "", "app"][row % 3]).collect());
+        batch.set("sku", rows().map(|row| format!("s{}", row % (10 + 7 * number))).collect());
+        batch.set("user", rows().map(|row| format!("u{}", row / 2)).collect());
         batch.set("fee", rows().map(|row| format!("{:.1$}", row as f64, number)).collect());
         if number > 0 {
             batch.set("only_later", rows().map(|row| row.to_string()).collect());
@@ -121,18 +138,21 @@ mod tests {
         batch
     }
 
-    fn texts(batch: &Batch, rows: impl Iterator<Item = usize>) -> Vec<[String; 5]> {
+    fn texts(batch: &Batch, rows: impl Iterator<Item = usize>) -> Vec<[String; 7]> {
         rows.map(|row| NAMES.map(|name| batch.text(name, row))).collect()
     }
 
     #[test]
     fn divided_blocks_join_into_each_part_as_it_was_written() {
         let (mut excerpts, mut expected) = (vec![Vec::new(); 5], vec![Vec::new(); 5]);
-        for number in 0..3 {
+        let dictionaries = Dictionaries::default();
+        for number in 0..7 {
             // One part is long enough for a batch of its own, and it is another in each block.
             let part_of = |row: u32| if row.is_multiple_of(2) { number } else { row as usize % 5 };
             let rows_of = |part| (0..3000).filter(|row| part_of(*row) == part).collect::<Vec<u32>>();
-            for (part, excerpt) in block(number).divide((0..5).map(|part| (part, rows_of(part))).collect()) {
+            for (part, excerpt) in
+                block(number).divide((0..5).map(|part| (part, rows_of(part))).collect(), &dictionaries)
+            {
                 assert_eq!(excerpt.is_whole_batch(), part == number);
                 excerpts[part].push(excerpt);
                 expected[part]
@@ -144,6 +164,17 @@ mod tests {
             let found: Vec<_> = batches.iter().flat_map(|batch| texts(batch, 0..batch.rows())).collect();
             assert_eq!(found, expected);
         }
+    }
+
+    #[test]
+    fn the_codes_of_two_files_are_not_taken_for_each_other() {
+        let first_row = |channels: [&str; 2]| {
+            let mut batch = Batch::new(2);
+            batch.set("channel", channels.into_iter().collect());
+            batch.divide(vec![((), vec![0]), ((), vec![1])], &Dictionaries::default()).remove(0).1
+        };
+        let joined = Excerpt::into_batches(vec![first_row(["web", "app"]), first_row(["app", "web"])]);
+        assert_eq!(joined[0].map("channel", str::to_owned), ["web", "app"]);
     }
 
     #[test]

@@ -182,7 +182,9 @@ pub fn claims(
     wanted: impl Fn(u64) -> bool,
 ) -> Vec<Claim> {
     let families = family_hashes(batch);
-    let rows: Vec<u32> = (0..batch.rows() as u32).filter(|&row| wanted(families[row as usize])).collect();
+    // In a loop without branches, the looks in a large filter wait for memory together.
+    let is_wanted: Vec<bool> = families.iter().map(|&family| wanted(family)).collect();
+    let rows: Vec<u32> = (0..batch.rows() as u32).filter(|&row| is_wanted[row as usize]).collect();
     let batch = &if rows.len() == batch.rows() { batch.clone() } else { batch.take(rows.iter().copied()) };
 
     let is_content = |name: &str| {

@@ -34,6 +34,7 @@ pub struct IndexEntry {
 }
 
 impl Hashed for IndexEntry {
+    #[inline]
     fn hash(&self) -> u64 {
         self.family
     }

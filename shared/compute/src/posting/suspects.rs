@@ -74,6 +74,7 @@ impl Suspects {
         self.minutes.extend(survey.minutes);
     }
 
+    #[inline]
     pub fn includes(&self, family: u64) -> bool {
         let bit = self.bit(family);
         self.bits.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 == 1)
@@ -84,6 +85,7 @@ impl Suspects {
     }
 
     /// Surveys come in the order of hashes, so taking the first bits fills the filter in order.
+    #[inline]
     fn bit(&self, family: u64) -> usize {
         (family >> (64 - self.bit_count.ilog2())) as usize
     }

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use daybook_compute::{
-    batch::{Column, Excerpt},
+    batch::{Column, Dictionaries, Excerpt},
     posting::Stamp,
 };
 use daybook_model::event;
@@ -52,7 +52,7 @@ impl Engine {
         let (shared, checkpoint) = (request.clone(), job.checkpoint.clone());
         let mut reader = self.host.compute(move || Reader::open(source, shared, checkpoint)).await?;
         let mut stager = Stager::new(self, &job.tenants, true, std::mem::take(&mut job.staged));
-        let mut parsing = VecDeque::new();
+        let (mut parsing, dictionaries) = (VecDeque::new(), Arc::<Dictionaries>::default());
         let (mut is_read, mut is_paused) = (false, false);
         loop {
             if !is_read && !is_paused && parsing.len() <= 2 * self.host.processor_count() {
@@ -60,8 +60,11 @@ impl Engine {
                 (block, reader) = self.host.compute(move || (reader.next_block(), reader)).await;
                 is_read = matches!(block, Ok(None));
                 is_paused = self.now() > pause_at;
-                let request = request.clone();
-                parsing.extend(block?.map(|block| self.host.compute(move || parse(block, &request, stamp))));
+                let (request, dictionaries) = (request.clone(), dictionaries.clone());
+                parsing
+                    .extend(block?.map(|block| {
+                        self.host.compute(move || parse(block, &request, stamp, &dictionaries))
+                    }));
                 continue;
             }
             let Some(parsed) = parsing.pop_front() else { break };
@@ -84,7 +87,7 @@ impl Engine {
 /// The rows of each day and tenant, which is named by its place in the job.
 type Shares = Vec<((usize, Date), Excerpt)>;
 
-fn parse(block: Block, request: &Request, stamp: Stamp) -> (Shares, Findings) {
+fn parse(block: Block, request: &Request, stamp: Stamp, dictionaries: &Dictionaries) -> (Shares, Findings) {
     let (Events { mut batch, recipients }, findings) = block.parse();
     batch.set(event::STAMP, Column::constant(&stamp.to_string(), batch.rows()));
     let mut parts = Vec::new();
@@ -92,5 +95,5 @@ fn parse(block: Block, request: &Request, stamp: Stamp) -> (Shares, Findings) {
         let days = batch.rows_by_day(rows, &request.recipients[tenant].1.calendar);
         parts.extend(days.into_iter().map(|(date, rows)| ((tenant, date), rows)));
     }
-    (batch.divide(parts), findings)
+    (batch.divide(parts, dictionaries), findings)
 }
