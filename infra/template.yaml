@@ -234,7 +234,8 @@ Resources:
     Properties:
       CodeUri: ../target/lambda/scheduler
       Role: !GetAtt SchedulerRole.Arn
-      MemorySize: 512
+      # A whole processor, since one tick must wake all that is due. An idle one is over too soon to cost much.
+      MemorySize: 1769
       Timeout: 55
       # The next tick does whatever this one left.
       EventInvokeConfig:
