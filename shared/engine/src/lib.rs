@@ -85,6 +85,7 @@ pub struct Settings {
     /// A shard takes whole segments, up to about this many rows.
     pub shard_rows_max: u64,
     /// From this many rows a shard is worth a processor of its own, and says when it has begun.
+    /// A segment that has as many shares its rollups with others.
     pub shard_rows_large: u64,
     /// A run of one shard with fewer rows is computed by its aggregator, and nothing is staged.
     pub direct_rows_below: u64,

@@ -278,7 +278,7 @@ fn hash(hasher: &foldhash::fast::RandomState, outline: Outline, text: &[u8]) -> 
 
 /// The units and scale of a number that they would write out the same: not `007`, `+1` or `-0`.
 #[inline]
-fn plain_number(text: &[u8]) -> Option<(i64, u8)> {
+pub(super) fn plain_number(text: &[u8]) -> Option<(i64, u8)> {
     let negative = text.first() == Some(&b'-');
     let text = &text[usize::from(negative)..];
     if text.len() > NUMBER_DIGITS_MAX {

@@ -65,17 +65,17 @@ impl Batch {
         }
         let long = parts.extract_if(.., |(_, rows)| rows.len() >= OWN_BATCH_ROWS_MIN);
         let mut excerpts: Vec<_> = long.map(|(key, rows)| (key, self.take(rows).into())).collect();
-        let mut shared = self.take(parts.iter().flat_map(|(_, rows)| rows).copied());
+        let mut short = self.take(parts.iter().flat_map(|(_, rows)| rows).copied());
         if !parts.is_empty() {
-            dictionaries.recode(&mut shared);
+            dictionaries.recode(&mut short);
         }
-        let shared = Excerpt::from(shared);
+        let short = Excerpt::from(short);
         let mut start = 0;
         for (key, rows) in parts {
-            let memory_bytes = size_of::<Excerpt>() + shared.memory_bytes * rows.len() / shared.rows().max(1);
+            let memory_bytes = size_of::<Excerpt>() + short.memory_bytes * rows.len() / short.rows().max(1);
             let rows = start..start + rows.len();
             start = rows.end;
-            excerpts.push((key, Excerpt { batch: shared.batch.clone(), rows, memory_bytes }));
+            excerpts.push((key, Excerpt { batch: short.batch.clone(), rows, memory_bytes }));
         }
         excerpts
     }
@@ -163,6 +163,18 @@ mod tests {
             let batches = Excerpt::into_batches(excerpts);
             let found: Vec<_> = batches.iter().flat_map(|batch| texts(batch, 0..batch.rows())).collect();
             assert_eq!(found, expected);
+        }
+    }
+
+    #[test]
+    fn a_part_whose_numbers_have_one_scale_holds_them_as_numbers() {
+        let mut batch = Batch::new(2);
+        batch.set("amount", ["12.50", "1200"].into_iter().collect());
+        for (scale, excerpt) in batch.divide(vec![(2, vec![0]), (0, vec![1])], &Dictionaries::default()) {
+            let joined = Excerpt::into_batches(vec![excerpt]).remove(0);
+            assert!(
+                matches!(joined.column("amount"), Some(Column::Number { scale: own, .. }) if *own == scale)
+            );
         }
     }
 

@@ -9,10 +9,16 @@ use std::{
 use arrow_array::{Array, Int32Array, StringArray};
 use arrow_buffer::NullBufferBuilder;
 
-use super::{Batch, Coded, Column, builder::Dictionary, excerpt::Part};
+use super::{
+    Batch, Coded, Column,
+    builder::{Dictionary, plain_number},
+    excerpt::Part,
+};
 
-/// A dictionary is copied for each block that adds to it, so together they stay smaller than a block.
-const BYTES_MAX: usize = 1 << 20;
+/// For the dictionaries and their copies, of which each block that adds to one makes another.
+const BYTES_MAX: usize = 32 << 20;
+/// Writing a segment goes through its whole dictionary, which a very short one is not worth.
+const ENTRIES_PER_ROW_MAX: usize = 8;
 /// What an empty dictionary counts as, since a file may have ever new fields.
 const FIELD_BYTES: usize = 1024;
 
@@ -53,7 +59,10 @@ impl Dictionaries {
 
 impl Fields {
     fn recode(&mut self, name: &str, coded: &Coded) -> Option<Coded> {
-        if self.bytes + coded.entries().value_data().len() > BYTES_MAX {
+        // One tenant's numbers may have one scale where the file's have not, and are then stored as numbers.
+        let has_numbers =
+            coded.entries().iter().flatten().any(|text| plain_number(text.as_bytes()).is_some());
+        if has_numbers || self.bytes > BYTES_MAX {
             return None;
         }
         let Shared { dictionary, entries, lineage } =
@@ -68,9 +77,13 @@ impl Fields {
         let codes = Column::look_up(coded, &codes?, 0);
 
         entries.take_if(|entries| entries.value_data().len() < dictionary.text_bytes());
-        let entries = entries.get_or_insert_with(|| Arc::new(dictionary.entries())).clone();
+        let entries = entries.get_or_insert_with(|| {
+            let copy = dictionary.entries();
+            self.bytes += copy.get_array_memory_size();
+            Arc::new(copy)
+        });
         let codes = Int32Array::new(codes.into(), coded.codes().nulls().cloned());
-        Some(Coded::new(codes, entries).of_lineage(lineage.clone()))
+        Some(Coded::new(codes, entries.clone()).of_lineage(lineage.clone()))
     }
 }
 
@@ -91,6 +104,7 @@ pub(super) fn join(columns: &[Option<&Column>], parts: &[Part], rows: usize) -> 
             Some(nulls) => present.append_buffer(&nulls.slice(range.start, range.len())),
         }
     }
-    let codes = Int32Array::new(codes.into(), present.finish());
-    Some(Column::Coded(Coded::new(codes, longest?.entries().clone())))
+    let entries =
+        longest.map(Coded::entries).filter(|entries| entries.len() <= ENTRIES_PER_ROW_MAX * rows)?;
+    Some(Column::Coded(Coded::new(Int32Array::new(codes.into(), present.finish()), entries.clone())))
 }

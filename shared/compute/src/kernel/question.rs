@@ -30,7 +30,7 @@ pub struct Question {
     pub compare: Option<u32>,
     /// Leaves out the rows that cannot be among so many of a [ranking](crate::figures::Figures::ranked).
     pub top: Option<usize>,
-    /// Leaves out a segment's events that were accepted no later than this, as a reset does.
+    /// Passes over the events that were accepted no later than this, and does not count them.
     pub accepted_after: Option<Origin>,
 }
 
@@ -117,13 +117,15 @@ impl Question {
             names.insert(event::TIME);
         }
         if self.accepted_after.is_some() {
-            names.extend([event::STAMP, event::TIME]);
+            names.insert(event::STAMP);
         }
         Columns::Only(names.into_iter().map(str::to_owned).collect())
     }
 
     pub(super) fn needs_times(&self, span: &Window) -> bool {
-        self.divides(span) || self.measures().any(|(_, measure)| is_latest(measure))
+        self.divides(span)
+            || self.accepted_after.is_some()
+            || self.measures().any(|(_, measure)| is_latest(measure))
     }
 
     /// Whether events within this span may belong to different windows or periods.

@@ -50,10 +50,9 @@ impl Scan {
         let needs_times = self.question.needs_times(&span);
         for batch in data.batches()? {
             let batch = batch?;
-            match self.question.accepted_after {
-                Some(origin) => self.add_batch(&accepted_after(origin, &batch))?,
-                None if needs_times => self.add_batch(&batch)?,
-                None => self.add(&batch, Times::Alike(span.start.as_microsecond()))?,
+            match needs_times {
+                true => self.add_batch(&batch)?,
+                false => self.add(&batch, Times::Alike(span.start.as_microsecond()))?,
             }
         }
         Ok(())
@@ -61,6 +60,8 @@ impl Scan {
 
     pub fn add_batch(&mut self, batch: &Batch) -> Result<()> {
         assert_eq!(batch.times().len(), batch.rows(), "the batch was read with its times");
+        let later = self.question.accepted_after.map(|origin| accepted_after(origin, batch));
+        let batch = later.as_ref().unwrap_or(batch);
         match batch.span() {
             None => Ok(()),
             Some(span) if self.question.divides(&span) => self.add(batch, Times::Each(batch.times())),

@@ -1,6 +1,6 @@
 //! A ledger as nested parts that never change, so that a result for any part can be kept.
 
-use std::{collections::BTreeSet, ops::RangeInclusive};
+use std::collections::BTreeSet;
 
 use daybook_compute::segment::Segment;
 use daybook_model::Window;
@@ -14,7 +14,8 @@ use crate::{Result, objects::concurrently};
 
 /// A day with fewer events is read about as quickly as a result for it would be.
 const DAY_ROWS_MIN: u64 = 4096;
-const LOT_SEGMENTS: RangeInclusive<usize> = 4..=10;
+/// Few enough that their groups fit in memory, even if each event is one.
+const LOT_SEGMENTS: usize = 4;
 
 #[derive(Clone)]
 pub(crate) enum Branch {
@@ -63,20 +64,16 @@ fn name_of_all(names: impl Iterator<Item = u128>) -> u128 {
 }
 
 /// A day's segments in lots that share a result. With a group for each user, joining a segment's
-/// result costs about as much as scanning it, so the results must be few. Only large segments share
-/// one, since small ones are soon merged away, and a few stay apart to use every processor.
+/// result costs about as much as scanning it, so the results must be few. Small segments stay apart,
+/// since they are soon merged away.
 fn scanned_together(segments: &[Segment], large_rows: u64) -> Vec<Vec<Segment>> {
-    let (large, mut apart): (Vec<_>, Vec<_>) =
+    let (mut large, small): (Vec<_>, Vec<_>) =
         segments.iter().cloned().partition(|one| one.rows >= large_rows);
-    let mut lots = Vec::new();
-    for lot in large.chunks(*LOT_SEGMENTS.end()) {
-        match LOT_SEGMENTS.contains(&lot.len()) {
-            true => lots.push(lot.to_vec()),
-            false => apart.extend_from_slice(lot),
-        }
-    }
-    lots.extend(apart.into_iter().map(|segment| vec![segment]));
-    lots
+    // In order of time, a segment that is rewritten changes no lot but its own.
+    large.sort_by_key(|segment| segment.span);
+    let (lots, rest) = large.as_chunks::<LOT_SEGMENTS>();
+    let apart = rest.iter().chain(&small).map(|segment| vec![segment.clone()]);
+    lots.iter().map(|lot| lot.to_vec()).chain(apart).collect()
 }
 
 fn branches_of(page: &Page, large_rows: u64) -> Vec<Branch> {

@@ -24,7 +24,7 @@ async fn a_large_day_is_rolled_up_in_lots_that_count_each_event_once() {
     let total =
         async |day| books.top(json!({ "start_date": day, "end_date": day }), Some("user_id")).await.unwrap();
     for day in [TODAY, "2026-07-14"] {
-        for count in 1..=25 {
+        for count in 1..=10 {
             books.order("7", count, day).await;
             books.post().await;
             assert_eq!(total(day).await, [format!("7={}", count * (count + 1) / 2)]);
@@ -32,7 +32,7 @@ async fn a_large_day_is_rolled_up_in_lots_that_count_each_event_once() {
     }
     let branches = books.engine.ledger(&books.tenant.id).await.unwrap().root_branches();
     let size = |branch: &Branch| if let Branch::Segments(lot) = branch { lot.len() } else { 0 };
-    assert_eq!(branches.iter().map(size).collect::<Vec<_>>(), [10, 10, 5, 10, 10, 5]);
+    assert_eq!(branches.iter().map(size).collect::<Vec<_>>(), [4, 4, 1, 1, 4, 4, 1, 1]);
 }
 
 #[tokio::test]
