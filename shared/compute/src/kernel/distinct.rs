@@ -32,28 +32,59 @@ fn partition_of(key: u128) -> usize {
     (mixed >> (u64::BITS - PARTITIONS.ilog2())) as usize
 }
 
-/// A value was seen in a group.
-#[derive(Clone, Copy)]
+/// A value was seen in a group. A scan's time and memory go into these, so each takes the least room
+/// that it fits.
+trait Sighting: Copy {
+    fn key_and_group(self) -> (u128, u32);
+}
+
+/// A key of up to seven bytes, above one of the first 256 groups.
+#[derive(Clone, Copy, Default)]
+struct Packed(u64);
+
+#[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
-struct Sighting<Key> {
+struct Apart<Key> {
     key: Key,
     group: u32,
 }
 
-/// A list that is never moved as it grows.
-#[derive(Clone, Default)]
-struct Blocks<Key: Copy> {
-    open: Vec<Sighting<Key>>,
-    full: Vec<Vec<Sighting<Key>>>,
+impl Packed {
+    fn holds(keys: &[u128], groups: &[u32]) -> bool {
+        groups.iter().fold(0, |all, group| all | group) <= u32::from(u8::MAX)
+            && keys.iter().fold(0, |all, key| all | key) <= u128::from(u64::MAX >> u8::BITS)
+    }
 }
 
-impl<Key: Copy + Into<u128>> Blocks<Key> {
+impl Sighting for Packed {
+    #[inline]
+    fn key_and_group(self) -> (u128, u32) {
+        ((self.0 >> u8::BITS).into(), (self.0 as u8).into())
+    }
+}
+
+impl<Key: Copy + Into<u128>> Sighting for Apart<Key> {
+    #[inline]
+    fn key_and_group(self) -> (u128, u32) {
+        let Self { key, group } = self;
+        (key.into(), group)
+    }
+}
+
+/// A list that is never moved as it grows.
+#[derive(Clone, Default)]
+struct Blocks<S> {
+    open: Vec<S>,
+    full: Vec<Vec<S>>,
+}
+
+impl<S: Sighting> Blocks<S> {
     #[inline(always)]
-    fn push(&mut self, key: Key, group: u32) {
+    fn push(&mut self, sighting: S) {
         if self.open.len() == self.open.capacity() {
             self.make_room();
         }
-        self.open.push(Sighting { key, group });
+        self.open.push(sighting);
     }
 
     #[cold]
@@ -71,18 +102,17 @@ impl<Key: Copy + Into<u128>> Blocks<Key> {
 
     fn move_to(self, members: &mut Members) {
         let blocks = self.full.iter().chain([&self.open]);
-        let cache_lines =
-            self.full.iter().flat_map(|block| block.iter().step_by(64 / size_of::<Sighting<Key>>()));
-        prefetch(cache_lines.map(|sighting| sighting.group.into()));
-        members.add(blocks.map(|block| block.iter().map(|&Sighting { key, group }| (key.into(), group))));
+        let cache_lines = self.full.iter().flat_map(|block| block.iter().step_by(64 / size_of::<S>()));
+        prefetch(cache_lines.map(|sighting| sighting.key_and_group().1.into()));
+        members.add(blocks.map(|block| block.iter().map(|sighting| sighting.key_and_group())));
     }
 }
 
 #[derive(Clone, Default)]
 struct Partition {
-    /// Most keys fit half the room, and a scan's time goes into moving them.
-    narrow: Blocks<u64>,
-    wide: Blocks<u128>,
+    packed: Blocks<Packed>,
+    narrow: Blocks<Apart<u64>>,
+    wide: Blocks<Apart<u128>>,
     /// How many sightings were left when repeats were last removed.
     tidy_length: usize,
 }
@@ -91,18 +121,19 @@ impl Partition {
     #[inline(always)]
     fn push(&mut self, key: u128, group: u32) {
         match u64::try_from(key) {
-            Ok(key) => self.narrow.push(key, group),
-            Err(_) => self.wide.push(key, group),
+            Ok(key) => self.narrow.push(Apart { key, group }),
+            Err(_) => self.wide.push(Apart { key, group }),
         }
     }
 
     fn len(&self) -> usize {
-        self.narrow.len() + self.wide.len()
+        self.packed.len() + self.narrow.len() + self.wide.len()
     }
 
     fn move_to(&mut self, members: &mut Members) {
-        let Self { narrow, wide, .. } = std::mem::take(self);
+        let Self { packed, narrow, wide, .. } = std::mem::take(self);
         members.clear();
+        packed.move_to(members);
         narrow.move_to(members);
         wide.move_to(members);
     }
@@ -128,12 +159,17 @@ impl Values {
 
     pub fn add(&mut self, column: &Column, rows: &Rows, groups: &[u32], members: &mut Members) {
         let (keys, partitions) = (key::of_column(column), &mut self.0[..PARTITIONS]);
+        // For the whole batch, since a choice for each row could be unpredictable.
+        let is_packed = Packed::holds(&keys, groups);
         rows.for_each(
             groups,
             #[inline(always)]
             |row, group| {
-                if keys[row] != key::EMPTY {
-                    partitions[partition_of(keys[row])].push(keys[row], group as u32);
+                let (key, partition) = (keys[row], &mut partitions[partition_of(keys[row])]);
+                match key {
+                    key::EMPTY => {}
+                    _ if is_packed => partition.packed.push(Packed((key as u64) << u8::BITS | group as u64)),
+                    _ => partition.push(key, group as u32),
                 }
             },
         );

@@ -65,6 +65,20 @@ fn slices_keep_to_their_budget_and_may_be_counted_in_any_order() {
 }
 
 #[test]
+fn a_value_counts_once_whatever_else_its_batches_hold() {
+    let case = Case::report(DAY, &["channel"], &["buyers"]);
+    let rows = |channels: u64, users: [&str; 2]| {
+        let (user, channel) = (|n: u64| users[n as usize % 2].to_owned(), |n: u64| (n / 2).to_string());
+        vec![numbered(0..2 * channels, &[("user", &user), ("channel", &channel)])]
+    };
+    let (short, long) = (["1234567", "seven-7"], ["seven-7", "eight-88"]);
+    let scanned = case.scan(&[rows(256, short), rows(256, long), rows(257, short), rows(257, long)]);
+    let figures = case.merge(&[scanned.unwrap()]).unwrap();
+    assert_eq!((figures.rows.len(), json!(figures.totals)), (257, json!([{"buyers": "3"}])));
+    assert!(figures.rows.iter().all(|row| row.get("buyers") == Some("3")));
+}
+
+#[test]
 fn many_dimensions_with_many_values_group_alike_in_every_segment() {
     let case = Case::report(DAY, &["a", "b", "c"], &["orders"]);
     let value = |number: u64| format!("v{}", number % 500);
