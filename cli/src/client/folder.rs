@@ -42,7 +42,7 @@ impl Folder {
         let engine = Engine::new(storage.clone(), Host::system(clock), Settings::default())
             .with_courier(Arc::new(courier))
             .with_databases(Arc::new(Postgres::new(LocalSecrets)));
-        let router = daybook_web::router(engine.clone(), daybook_web::Options::default());
+        let router = daybook_web::api_router(engine.clone(), daybook_web::Options::default());
         Ok(Self { path: path.to_owned(), storage, engine, router })
     }
 

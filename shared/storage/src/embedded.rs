@@ -51,7 +51,8 @@ impl Storage {
         prepare(folder).map_err(|fault| fault::explain(&folder.join(RECORDS_FILE), &fault))?;
         // First, so that nothing is made in a store that is refused.
         let records = Arc::new(Database::open(folder, RECORDS_FILE, &records_schema(), Durability::Synced)?);
-        let messages = Database::open(folder, QUEUE_FILE, queue::SCHEMA, Durability::Unsynced)?;
+        let messages =
+            Database::open(folder, QUEUE_FILE, queue::SCHEMA, Durability::Unsynced)?.closing_with(&records);
         let files = Files::open(folder).map_err(|error| records.explain(error))?;
         Ok(Self::new(
             EmbeddedObjects::new(records.clone(), files),

@@ -41,12 +41,17 @@ impl Default for Options {
     }
 }
 
+/// The [API](api_router) and the console.
+pub fn router(engine: Engine, options: Options) -> Router {
+    console::beside(api_router(engine.clone(), options), engine)
+}
+
 /// Everything under `/api/` needs a key. Code in the same process may instead attach a
 /// [`daybook_engine::Caller`] to its request, as an extension.
-pub fn router(engine: Engine, options: Options) -> Router {
+pub fn api_router(engine: Engine, options: Options) -> Router {
     static DOCUMENT: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(openapi);
     let meter = RequestMeter::new(options.requests_per_minute_max);
-    let gate = Arc::new(gate::Gate { engine: engine.clone(), meter });
+    let gate = Arc::new(gate::Gate { engine, meter });
     let mut router = Router::new()
         .route("/health", get(health))
         .route("/health/", get(health))
@@ -58,8 +63,7 @@ pub fn router(engine: Engine, options: Options) -> Router {
         let path = route.path.trim_end_matches('/');
         router = router.route(path, gated.clone()).route(&format!("{path}/"), gated);
     }
-    let api = router.fallback(no_such_route).method_not_allowed_fallback(no_such_method);
-    console::beside(api, engine)
+    router.fallback(no_such_route).method_not_allowed_fallback(no_such_method)
 }
 
 /// Say that the service is up

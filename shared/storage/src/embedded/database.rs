@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     path::{Path, PathBuf},
-    sync::{Mutex, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -36,7 +36,7 @@ pub(super) struct Database {
     /// Each waiting caller holds one place in the channel.
     writes: mpsc::Sender<Box<dyn Write>>,
     /// Last, so that the channel has closed when it is dropped.
-    _writer: Joined,
+    writers: Vec<Arc<Joined>>,
 }
 
 /// Lets the writer close its connection, which folds the log into the file.
@@ -58,8 +58,14 @@ impl Database {
             let writer = thread::Builder::new().spawn(move || commit_groups(connection, &waiting, &path))?;
             Ok((writes, Joined(Some(writer))))
         };
-        let (writes, _writer) = start().map_err(|fault| fault::explain(&path, &fault))?;
-        Ok(Self { path, idle_readers: Mutex::default(), writes, _writer })
+        let (writes, writer) = start().map_err(|fault| fault::explain(&path, &fault))?;
+        Ok(Self { path, idle_readers: Mutex::default(), writes, writers: vec![Arc::new(writer)] })
+    }
+
+    /// If the other is dropped first, the two close at the same time.
+    pub(super) fn closing_with(mut self, other: &Self) -> Self {
+        self.writers.extend_from_slice(&other.writers);
+        self
     }
 
     pub(super) fn explain(&self, fault: impl Into<Fault>) -> Error {
