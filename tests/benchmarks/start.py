@@ -125,7 +125,7 @@ def main() -> None:
         bootstrap = Path(sys.argv[1], name, "bootstrap")
         megabytes = zipped_megabytes(bootstrap)
         median = statistics.median(first_reply([str(bootstrap)], event, expected) for _ in range(ROUNDS))
-        print(f"| `{name}` | {megabytes:.1f} MB | {median:.0f} ms |")
+        print(f"| `{name}` | {megabytes:.2f} MB | {median:.0f} ms |")
         is_within_limits &= megabytes < MEGABYTES_MAX and median < MILLISECONDS_MAX
     if not is_within_limits:
         sys.exit(f"each should be under {MEGABYTES_MAX} MB and {MILLISECONDS_MAX} ms")
