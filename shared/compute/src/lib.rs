@@ -8,3 +8,4 @@ pub mod kernel;
 pub mod posting;
 pub mod segment;
 mod texts;
+pub mod varint;

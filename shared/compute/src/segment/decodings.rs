@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use arrow_buffer::{BooleanBufferBuilder, bit_chunk_iterator::UnalignedBitChunk};
 
 use super::encodings::RUN_CODES;
+use crate::varint::{read_signed, read_unsigned};
 
 /// Holds eight values of any width, and the excess of reading the last.
 const WINDOW_BYTES: usize = 80;
@@ -147,13 +148,4 @@ fn padded(bytes: &[u8], count: usize, width: usize) -> Cow<'_, [u8]> {
         bytes.to_mut().resize(length, 0);
     }
     bytes
-}
-
-fn read_unsigned(page: &mut &[u8]) -> Option<u64> {
-    let last = page.iter().position(|byte| *byte < 0x80)?;
-    Some(page.split_off(..=last)?.iter().rfold(0, |number, byte| number << 7 | u64::from(byte & 0x7f)))
-}
-
-fn read_signed(page: &mut &[u8]) -> Option<i64> {
-    read_unsigned(page).map(|zigzag| ((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()) as i64)
 }

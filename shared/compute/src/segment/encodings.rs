@@ -1,6 +1,8 @@
 //! The two Parquet encodings that segments use. The library's encoders take a value at a time and
 //! copy each page several times, which made writing the largest part of an import.
 
+use crate::varint::{write_signed, write_unsigned};
+
 /// Codes are written in runs of this many, each either one repeated code or packed bits.
 pub(super) const RUN_CODES: usize = 504;
 /// Long blocks are quicker to read, but their last part is padded, which would swell a short page.
@@ -88,16 +90,4 @@ fn pack<T: Copy>(page: &mut Vec<u8>, values: &[T], count: usize, width: u32, bit
         }
     }
     page.truncate(start + length);
-}
-
-fn write_unsigned(page: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        page.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    page.push(number as u8);
-}
-
-fn write_signed(page: &mut Vec<u8>, number: i64) {
-    write_unsigned(page, (number << 1 ^ number >> 63) as u64);
 }

@@ -1,6 +1,7 @@
 //! The sizes and counts that a Parquet file claims. The library allocates by them on trust, and a failed
 //! allocation ends the process, so each is checked before the library sees it.
 
+use daybook_compute::varint::{read_signed, read_unsigned};
 use parquet::{
     basic::Encoding, column::page::Page, file::metadata::ParquetMetaData, schema::types::ColumnDescriptor,
 };
@@ -29,7 +30,7 @@ pub(super) fn unpacked_bytes(metadata: &ParquetMetaData) -> u64 {
 pub(super) fn schema_nodes(mut footer: &[u8]) -> Option<u64> {
     field(&mut footer, NEXT_INTEGER)?;
     let (list, mut rest) = footer.strip_prefix(&[NEXT_LIST])?.split_first()?;
-    if list >> 4 == 15 { varint(&mut rest) } else { Some(u64::from(list >> 4)) }
+    if list >> 4 == 15 { read_unsigned(&mut rest) } else { Some(u64::from(list >> 4)) }
 }
 
 /// The unpacked size, with which a page's header begins after its type.
@@ -79,8 +80,8 @@ fn values_of<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<&'a [u8]> 
 
 /// Reads one `DELTA_BINARY_PACKED` stream, unless it is broken or has too many values.
 fn sum_of_lengths(bytes: &mut &[u8], count_max: u64) -> Option<u64> {
-    let (block_values, parts) = (varint(bytes)?, varint(bytes)?);
-    let (count, mut length) = (varint(bytes).filter(|count| *count <= count_max)?, signed(bytes)?);
+    let (block_values, parts) = (read_unsigned(bytes)?, read_unsigned(bytes)?);
+    let (count, mut length) = (read_unsigned(bytes).filter(|count| *count <= count_max)?, signed(bytes)?);
     let part_values = block_values.checked_div(parts).filter(|values| *values > 0)?;
     let (mut left, mut sum) = (count.saturating_sub(1), u64::from(length));
     while left > 0 {
@@ -110,16 +111,10 @@ fn packed(bytes: &[u8], place: u64, bit_width: u8) -> Option<u32> {
 
 /// In two's complement, so that wrapping sums come out right.
 fn signed(bytes: &mut &[u8]) -> Option<u32> {
-    varint(bytes).map(|zigzag| ((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()) as u32)
+    read_signed(bytes).map(|number| number as u32)
 }
 
 fn field(bytes: &mut &[u8], mark: u8) -> Option<u64> {
     *bytes = bytes.strip_prefix(&[mark])?;
-    varint(bytes)
-}
-
-fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    const BYTES_MAX: usize = 10;
-    let last = bytes.iter().take(BYTES_MAX).position(|byte| *byte < 0x80)?;
-    Some(bytes.split_off(..=last)?.iter().rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
+    read_unsigned(bytes)
 }
