@@ -103,7 +103,11 @@ fn missing_fields(catalogue: &Catalogue, findings: &Findings, remarks: &mut Rema
             readers.entry(field).or_default().insert(subject.name().to_owned());
         }
     }
-    let own_fields = findings.filled.iter().filter(|name| !name.starts_with(event::RESERVED_PREFIX));
+    // `feed` is one letter from `fee`, and mostly comes from a flag.
+    let own_fields = findings
+        .filled
+        .iter()
+        .filter(|name| !name.starts_with(event::RESERVED_PREFIX) && *name != event::FEED);
     for (field, readers) in readers {
         let name = event::field_name(field);
         if findings.filled.contains(&*name) || [event::TIME_HOUR, event::TIME_DAY].contains(&field) {

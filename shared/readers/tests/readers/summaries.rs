@@ -45,6 +45,14 @@ fn a_misspelling_cannot_become_a_silent_zero() {
 }
 
 #[test]
+fn the_feed_is_not_offered_for_a_missing_fee() {
+    let metrics = "fees = { aggregate = 'sum', field = 'fee' }";
+    let request = request_for(vec![("acme", recipient("UTC", metrics))], "feed = 'orders'");
+    let summary = try_read("time,amount\n2026-06-13,5\n", request).unwrap().summary;
+    assert_eq!(summary.warnings, ["the file has no field `fee`, which is read by `fees`"]);
+}
+
+#[test]
 fn a_value_that_is_typed_another_way_in_some_rows_is_named() {
     let metrics = "paid = { aggregate = 'count', where = { status = ['paid'] } }";
     let request = request_for(vec![("acme", recipient("UTC", metrics))], "");
