@@ -7,6 +7,7 @@ use daybook_compute::{
     posting::{Mark, Origin, Stamp},
 };
 use daybook_model::{Decimal, Period, PeriodKind, TenantId, Window, event};
+use daybook_readers::limits::IDENTITY_BYTES_MAX;
 use serde::{Deserialize, Serialize};
 
 use super::{entry::Body, post::add_by_day};
@@ -18,7 +19,6 @@ use crate::{
 };
 
 const REASON: &str = "reason";
-const FEED_BYTES_MAX: usize = 128;
 
 /// An event's identity.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -99,8 +99,8 @@ impl Engine {
         date: &str,
         expected: BTreeMap<String, Decimal>,
     ) -> Result<Seal> {
-        if feed.is_empty() || feed.len() > FEED_BYTES_MAX {
-            return Err(Kind::Invalid.because(format!("a feed's name has 1 to {FEED_BYTES_MAX} bytes")));
+        if feed.is_empty() || feed.len() > IDENTITY_BYTES_MAX {
+            return Err(Kind::Invalid.because(format!("a feed's name has 1 to {IDENTITY_BYTES_MAX} bytes")));
         }
         let is_hour = date.parse::<Period>().is_ok_and(|period| period.kind() == PeriodKind::Hour);
         let period =

@@ -53,6 +53,16 @@ async fn a_run_waits_for_every_feed_and_a_later_seal_covers_earlier_days() {
 }
 
 #[tokio::test]
+async fn a_feed_that_is_named_by_a_long_address_can_be_sealed() {
+    let feed = format!("https://shop.example/{}", "orders/".repeat(30));
+    let world = World::new(&format!("feeds = [\"{feed}\"]")).await;
+    world.set("2026-06-13T01:00+08:00");
+    world.seal(&feed, DAY, &[]).await;
+    world.tick().await;
+    assert_eq!(world.states(DAY).await, [RunState::Published]);
+}
+
+#[tokio::test]
 async fn a_waiting_run_follows_edits_of_its_report() {
     let world = started("").await;
     world.apply(SALES).await;
