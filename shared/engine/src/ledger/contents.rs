@@ -6,12 +6,11 @@ use jiff::civil::Date;
 
 use super::{
     Manifest, Pin,
-    days::{Day, Page},
+    days::{Child, Damage, Day, Days, Page},
 };
 use crate::{
     Engine, Kind, Result,
     check::{Form, Object},
-    objects::concurrently,
 };
 
 const INDEX_AFFECTS: &str = "posting and importing events; no figure";
@@ -32,36 +31,29 @@ impl Engine {
             ledger => ledger?,
         };
         let is_wanted = |span: &Window| windows.is_none_or(|all| all.iter().any(|one| one.overlaps(span)));
-        let mut pages = vec![ledger.manifest.days.clone()];
-        while let Some(page) = pages.pop() {
-            match page {
-                Page::Days(days) => {
-                    for (date, day) in days {
-                        let live = day.live.iter().filter(|segment| is_wanted(&segment.span));
-                        objects.extend(live.map(|segment| live_object(segment, date)));
-                        objects.extend(windows.is_none().then(|| history(&day, date)).into_iter().flatten());
-                    }
-                }
-                Page::Pages(mut children) => {
-                    children.retain(|child| is_wanted(&child.summary.span));
-                    objects.extend(children.iter().map(|child| {
-                        let affects =
-                            format!("the events of {} to {}", child.summary.first, child.summary.last);
-                        Object::new(&child.key, Form::json::<Page>(), affects)
-                    }));
-                    let reads = children.iter().map(async |child| {
-                        ledger.page(child).await.map(Some).or_else(|error| error.unless(Kind::Damaged))
-                    });
-                    pages.extend(concurrently(reads.collect()).await?.into_iter().flatten());
-                }
+        let mut files = Vec::new();
+        let enter = |child: &Child| {
+            is_wanted(&child.summary.span).then(|| objects.push(page_object(child))).is_some()
+        };
+        let visit = |days: &Days| {
+            for (&date, day) in days {
+                let live = day.live.iter().filter(|segment| is_wanted(&segment.span));
+                files.extend(live.map(|segment| live_object(segment, date)));
+                files.extend(windows.is_none().then(|| history(day, date)).into_iter().flatten());
             }
-        }
+        };
+        ledger.walk(Damage::IsPassedOver, enter, visit).await?;
+        objects.extend(files);
         let index = ledger.manifest.index.iter().filter(|_| windows.is_none());
         objects.extend(
             index.map(|run| Object::new(&run.key, Form::Index(tenant.clone(), run.clone()), INDEX_AFFECTS)),
         );
         Ok(objects)
     }
+}
+
+fn page_object(Child { key, summary }: &Child) -> Object {
+    Object::new(key, Form::json::<Page>(), format!("the events of {} to {}", summary.first, summary.last))
 }
 
 fn live_object(segment: &Segment, date: Date) -> Object {

@@ -10,7 +10,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Ledger, Remnant, Seal};
-use crate::{Result, encoding, objects::concurrently};
+use crate::{Kind, Result, encoding, objects::concurrently};
 
 const PAGE_ENTRIES_MAX: usize = 32;
 
@@ -54,6 +54,13 @@ pub(super) struct Summary {
     pub last: Date,
     pub span: Window,
     pub version: u64,
+}
+
+/// What a page that cannot be read does to a walk.
+#[derive(Clone, Copy)]
+pub(super) enum Damage {
+    Fails,
+    IsPassedOver,
 }
 
 impl Summary {
@@ -115,6 +122,7 @@ impl Ledger {
     pub(super) async fn days(&self, wanted: impl Fn(&Summary) -> bool) -> Result<Days> {
         let mut found = Days::new();
         self.walk(
+            Damage::Fails,
             |child| wanted(&child.summary),
             |days| {
                 let is_wanted =
@@ -154,11 +162,16 @@ impl Ledger {
         let (mut pages, mut files) = (Vec::new(), Vec::from_iter(self.pin.manifest.clone()));
         let enter =
             |child: &Child| enter(child.summary.span).then(|| pages.push(child.key.clone())).is_some();
-        self.walk(enter, |days| files.extend(days.values().flat_map(&keys))).await?;
+        self.walk(Damage::Fails, enter, |days| files.extend(days.values().flat_map(&keys))).await?;
         Ok([pages, files].concat())
     }
 
-    async fn walk(&self, mut enter: impl FnMut(&Child) -> bool, mut visit: impl FnMut(&Days)) -> Result<()> {
+    pub(super) async fn walk(
+        &self,
+        damage: Damage,
+        mut enter: impl FnMut(&Child) -> bool,
+        mut visit: impl FnMut(&Days),
+    ) -> Result<()> {
         let mut below = |page: &Page| match page {
             Page::Days(days) => {
                 visit(days);
@@ -168,13 +181,16 @@ impl Ledger {
         };
         let mut level = below(&self.manifest.days);
         while !level.is_empty() {
-            let pages = concurrently(level.iter().map(|child| self.page(child)).collect()).await?;
-            level = pages.iter().flat_map(&mut below).collect();
+            let reads = level.iter().map(async |child| match (self.page(child).await, damage) {
+                (Err(error), Damage::IsPassedOver) => error.unless(Kind::Damaged),
+                (page, _) => page.map(Some),
+            });
+            level = concurrently(reads.collect()).await?.iter().flatten().flat_map(&mut below).collect();
         }
         Ok(())
     }
 
-    pub(super) async fn page(&self, child: &Child) -> Result<Page> {
+    async fn page(&self, child: &Child) -> Result<Page> {
         encoding::from_bytes(&child.key, &self.engine.fetch(&child.key).await?)
     }
 
