@@ -9,6 +9,7 @@ mod index;
 mod rewrite;
 mod settle;
 mod stamp;
+mod stretches;
 mod suspects;
 
 pub use claim::{Claim, Mark, Place, Position, Scope, claims};
@@ -17,4 +18,5 @@ pub use index::{IndexDamaged, IndexEntry, IndexRun, batches_named, index_entries
 pub use rewrite::{Fates, Rewritten, busy_spans, number_equal_rows};
 pub use settle::{Clash, Fate, Rules, Settlement, Tally, settle};
 pub use stamp::{Origin, Stamp};
+pub use stretches::Stretches;
 pub use suspects::{Survey, Suspects};

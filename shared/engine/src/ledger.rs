@@ -2,6 +2,7 @@
 
 mod branches;
 mod changes;
+mod claims;
 mod contents;
 mod days;
 mod draft;

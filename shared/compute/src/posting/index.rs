@@ -67,7 +67,7 @@ pub fn batches_named(batches: &[Batch]) -> [Origin; 2] {
     named.unwrap_or_default()
 }
 
-fn minute(microsecond: i64) -> i32 {
+pub(super) fn minute(microsecond: i64) -> i32 {
     microsecond.div_euclid(60_000_000).clamp(i32::MIN.into(), i32::MAX.into()) as i32
 }
 

@@ -9,8 +9,11 @@ use super::index::{IndexEntry, minutes};
 const FILTER_BITS_MAX: u64 = 1 << 28;
 
 /// What the index says of one range of hashes.
+#[derive(Default)]
 pub struct Survey {
     families: Vec<u64>,
+    /// Those that have rows in several minutes.
+    roaming: Vec<u64>,
     minutes: foldhash::HashSet<i32>,
 }
 
@@ -22,7 +25,7 @@ impl Survey {
         scoped: &[IndexEntry],
         mut known: Vec<IndexEntry>,
     ) -> (Self, Vec<IndexEntry>) {
-        let mut survey = Self { families: Vec::new(), minutes: Default::default() };
+        let mut survey = Self::default();
         survey.suspect(scoped);
         known.sort();
         survey.suspect(&known);
@@ -38,6 +41,7 @@ impl Survey {
                 continue;
             }
             survey.suspect(entries);
+            survey.roaming.extend(stored.first().filter(|stored| **stored != entries[0]).map(|_| family));
             let distinct = entries.chunk_by(PartialEq::eq).map(|equal| equal[0]);
             fresh.extend(distinct.filter(|entry| stored.binary_search(entry).is_err()));
         }
@@ -47,41 +51,70 @@ impl Survey {
     fn suspect(&mut self, entries: &[IndexEntry]) {
         self.families.extend(entries.iter().map(|entry| entry.family));
         self.minutes.extend(entries.iter().map(|entry| entry.minute));
+        let moves = entries.array_windows().filter(|[a, b]| a.family == b.family && a != b);
+        self.roaming.extend(moves.map(|[entry, _]| entry.family));
     }
 }
 
-/// A filter of bounded size. It may suspect a row without cause, which only costs a look.
+/// It may suspect a row without cause, which only costs a look.
 pub struct Suspects {
-    bit_count: u64,
-    bits: Vec<u64>,
+    families: Filter,
+    roaming: Filter,
     minutes: BTreeSet<i32>,
 }
 
 impl Suspects {
     pub fn among(rows: u64) -> Self {
-        let bit_count = (rows * 16).clamp(1 << 16, FILTER_BITS_MAX).next_power_of_two();
-        Self { bit_count, bits: Vec::new(), minutes: BTreeSet::new() }
+        Self { families: Filter::among(rows), roaming: Filter::among(rows), minutes: BTreeSet::new() }
     }
 
     pub fn add(&mut self, survey: Survey) {
-        if !survey.families.is_empty() {
-            self.bits.resize((self.bit_count / 64) as usize, 0);
-        }
-        for family in survey.families {
-            let bit = self.bit(family);
-            self.bits[bit / 64] |= 1 << (bit % 64);
-        }
+        self.families.add(survey.families);
+        self.roaming.add(survey.roaming);
         self.minutes.extend(survey.minutes);
     }
 
     #[inline]
     pub fn includes(&self, family: u64) -> bool {
-        let bit = self.bit(family);
-        self.bits.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 == 1)
+        self.families.includes(family)
+    }
+
+    /// Whether a suspect's family may have rows in several minutes.
+    #[inline]
+    pub fn may_roam(&self, family: u64) -> bool {
+        self.roaming.includes(family)
     }
 
     pub fn may_be_in(&self, window: Window) -> bool {
         self.minutes.range(minutes(window)).next().is_some()
+    }
+}
+
+/// A set of families in bounded memory, which takes some others for its own.
+struct Filter {
+    bit_count: u64,
+    bits: Vec<u64>,
+}
+
+impl Filter {
+    fn among(rows: u64) -> Self {
+        Self { bit_count: (rows * 16).clamp(1 << 16, FILTER_BITS_MAX).next_power_of_two(), bits: Vec::new() }
+    }
+
+    fn add(&mut self, families: Vec<u64>) {
+        if !families.is_empty() {
+            self.bits.resize((self.bit_count / 64) as usize, 0);
+        }
+        for family in families {
+            let bit = self.bit(family);
+            self.bits[bit / 64] |= 1 << (bit % 64);
+        }
+    }
+
+    #[inline]
+    fn includes(&self, family: u64) -> bool {
+        let bit = self.bit(family);
+        self.bits.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 == 1)
     }
 
     /// Surveys come in the order of hashes, so taking the first bits fills the filter in order.

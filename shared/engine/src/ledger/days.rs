@@ -190,7 +190,7 @@ impl Ledger {
         Ok(())
     }
 
-    async fn page(&self, child: &Child) -> Result<Page> {
+    pub(super) async fn page(&self, child: &Child) -> Result<Page> {
         encoding::from_bytes(&child.key, &self.engine.fetch(&child.key).await?)
     }
 

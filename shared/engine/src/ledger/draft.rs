@@ -15,9 +15,9 @@ use jiff::civil::Date;
 
 use super::{
     Change, Examined, Head, Ledger, Manifest, Pin, Posting, Seal, Staged, Workspace,
+    claims::Subject,
     days::{Day, Days, Summary},
     earliest_before,
-    examine::Subject,
     stage::StagedSegment,
 };
 use crate::{

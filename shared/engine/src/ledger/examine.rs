@@ -6,20 +6,20 @@ use std::{collections::BTreeMap, sync::Arc};
 use daybook_compute::{
     posting::{
         Claim, Clash, Fates, HashRange, IndexEntry, IndexRun, Place, Position, Rules, Scope, Settlement,
-        Stamp, Survey, Suspects, Tally, claims, index_entries, settle, sorted,
+        Stamp, Survey, Suspects, Tally, index_entries, settle, sorted,
     },
     segment::{Columns, Damaged, Segment},
 };
-use daybook_model::{TenantId, event};
+use daybook_model::event;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use jiff::civil::Date;
 
 use super::{
     Draft, Staged,
+    claims::{Subject, Wanted},
     days::Days,
     spill::{Spill, pile},
 };
-use crate::{Engine, Error, Result};
+use crate::{Engine, Result};
 
 /// As many as an error shows.
 const EXAMPLES_MAX: usize = 20;
@@ -31,13 +31,6 @@ pub(crate) struct Posting<'a> {
     pub scope: Option<Scope>,
     /// Set when the rows are a file of an import.
     pub file: Option<Stamp>,
-}
-
-#[derive(Clone)]
-pub(super) struct Subject {
-    pub date: Date,
-    pub place: Place,
-    pub segment: Segment,
 }
 
 /// What a posting would do.
@@ -61,8 +54,8 @@ impl Examined {
         &self.subjects[position.segment as usize].segment
     }
 
-    fn absorb(&mut self, settlement: Settlement) {
-        let rows = |position: Position| self.subjects[position.segment as usize].segment.rows;
+    fn absorb(&mut self, settlement: Settlement, subjects: &[Subject]) {
+        let rows = |position: Position| subjects[position.segment as usize].segment.rows;
         for (position, fate) in settlement.fates {
             self.fates
                 .entry(position.segment)
@@ -115,9 +108,7 @@ impl Draft {
             place: Place::Incoming,
             segment: staged.segment.clone(),
         });
-        examined.subjects = incoming.chain(stored).collect();
-        let scope = posting.scope.clone();
-        let claims = engine.gather_claims(&self.tenant.id, &examined.subjects, Some(suspects), scope).await?;
+        let subjects: Vec<Subject> = incoming.chain(stored).collect();
 
         let rules = Arc::new(Rules {
             undone: self.manifest.undone.clone(),
@@ -125,14 +116,11 @@ impl Draft {
             replacing: matches!(posting.scope, Some(Scope::Feeds { .. })),
             calendar: self.tenant.calendar.clone(),
         });
-        engine
-            .each_range(
-                &claims,
-                move |claims| settle(claims, &rules),
-                |settlement| examined.absorb(settlement),
-            )
-            .await?;
-        Ok(examined)
+        let wanted = Wanted { suspects: Some(suspects), scope: posting.scope.clone() };
+        let work = move |claims: &mut [Claim]| settle(claims, &rules);
+        let absorb = |settlement| examined.absorb(settlement, &subjects);
+        engine.work_on_claims(&self.tenant.id, &subjects, wanted, work, absorb).await?;
+        Ok(Examined { subjects, ..examined })
     }
 
     /// Entries for the rows that need a look even if they are alone in their families.
@@ -225,70 +213,5 @@ impl Engine {
             Ok::<_, Damaged>(pile(&entries))
         });
         Ok(entries.await?)
-    }
-
-    /// The claims of the suspects among the subjects' rows, or of all of them.
-    pub(super) async fn gather_claims(
-        &self,
-        tenant: &TenantId,
-        subjects: &[Subject],
-        suspects: Option<Suspects>,
-        scope: Option<Scope>,
-    ) -> Result<Spill> {
-        let suspects = suspects.map(Arc::new);
-        let mut reads = Vec::new();
-        for (number, Subject { place, segment, .. }) in (0..).zip(subjects) {
-            if suspects.as_ref().is_some_and(|suspects| !suspects.may_be_in(segment.span)) {
-                continue;
-            }
-            let (suspects, place) = (suspects.clone(), *place);
-            let scope = scope.clone().filter(|scope| scope.may_reach(place, &segment.span));
-            reads.push(async move {
-                let data = self.fetch_segment(segment, &Columns::All).await?;
-                let gathered = self.host.compute(move || {
-                    let wanted = |family| suspects.as_ref().is_none_or(|suspects| suspects.includes(family));
-                    let mut found = Vec::with_capacity(data.segment().rows as usize);
-                    let mut first = Position { segment: number, row: 0 };
-                    for batch in data.batches()? {
-                        let batch = batch?;
-                        found.extend(claims(&batch, first, place, scope.as_ref(), wanted));
-                        first.row += batch.rows() as u32;
-                    }
-                    Ok::<_, Error>(pile(&found))
-                });
-                gathered.await
-            });
-        }
-        let mut reads = stream::iter(reads)
-            .buffered(self.segments_at_once(subjects.iter().map(|subject| &subject.segment)));
-        let mut spill = Spill::default();
-        while let Some(pile) = reads.try_next().await? {
-            spill.push::<Claim>(self, tenant, pile).await?;
-        }
-        Ok(spill)
-    }
-
-    /// Works on the claims a range of hashes at a time, each sorted by identity.
-    pub(super) async fn each_range<T: Send + 'static>(
-        &self,
-        claims: &Spill,
-        work: impl Fn(&mut [Claim]) -> T + Clone + Send + 'static,
-        mut absorb: impl FnMut(T),
-    ) -> Result<()> {
-        let mut ranges = Vec::new();
-        for range in Spill::ranges(self, claims.bytes()).into_iter().filter(|_| claims.bytes() > 0) {
-            let work = work.clone();
-            ranges.push(async move {
-                let parts = claims.read(self, range).await?;
-                Ok::<_, Error>(
-                    self.host.compute(move || work(&mut sorted(&parts, range, Claim::order))).await,
-                )
-            });
-        }
-        let mut results = stream::iter(ranges).buffered(self.host.processor_count() + 1);
-        while let Some(result) = results.try_next().await? {
-            absorb(result);
-        }
-        Ok(())
     }
 }

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Ledger,
-    examine::{Subject, keep_first},
+    claims::{Subject, Wanted},
+    examine::keep_first,
 };
 use crate::{Engine, Result};
 
@@ -88,13 +89,13 @@ impl Ledger {
             [only_in(&before, &after, Place::Retired), only_in(&after, &before, Place::Live)].concat();
 
         let workspace = super::Workspace::new(&self.engine);
-        let claims = workspace.engine.gather_claims(&self.tenant, &subjects, None, None).await?;
         let (mut moves, mut count) = (Vec::new(), 0);
         let absorb = |more: Vec<Move>| {
             count += more.len() as u64;
             keep_first(&mut moves, more, limit);
         };
-        workspace.engine.each_range(&claims, move |claims| moves_in(claims, window), absorb).await?;
+        let work = move |claims: &mut [Claim]| moves_in(claims, window);
+        workspace.engine.work_on_claims(&self.tenant, &subjects, Wanted::default(), work, absorb).await?;
         workspace.discard().await;
 
         let positions = moves.iter().flat_map(|(_, rows)| rows).flatten().copied().collect();

@@ -71,8 +71,17 @@ impl Spill {
         pile: Pile,
     ) -> Result<()> {
         self.add(pile);
-        if self.held_bytes > engine.settings.spill_bytes_max / 2 {
-            self.store::<T>(engine, tenant).await?;
+        Self::keep_in_budget::<T>(vec![self], engine, tenant).await
+    }
+
+    /// Stores what they hold, if together that passes the budget.
+    pub(super) async fn keep_in_budget<T: Hashed>(
+        spills: Vec<&mut Self>,
+        engine: &Engine,
+        tenant: &TenantId,
+    ) -> Result<()> {
+        if spills.iter().map(|spill| spill.held_bytes).sum::<usize>() > engine.settings.spill_bytes_max / 2 {
+            concurrently(spills.into_iter().map(|spill| spill.store::<T>(engine, tenant)).collect()).await?;
         }
         Ok(())
     }

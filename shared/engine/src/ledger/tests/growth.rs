@@ -1,7 +1,9 @@
+use daybook_compute::posting::{Claim, Place, Survey, Suspects, index_entries};
 use daybook_storage::intercept::{Call, Verdict};
 use jiff::SignedDuration;
 
 use super::*;
+use crate::ledger::claims::{Subject, Wanted};
 
 fn on_day(number: i64) -> Sent {
     Sent::new("payment", &format!("p{number}"), at(NOON) - SignedDuration::from_hours(24 * number))
@@ -29,6 +31,32 @@ async fn posting_touches_few_objects_however_long_the_history() {
     assert_eq!(events_of(&after).await.len(), history.len());
     let changes = after.changes(Window::ALL_TIME, before.version()).await.unwrap();
     assert_eq!(changes.iter().map(|change| change.span.start).collect::<Vec<_>>(), [on_day(600).time]);
+}
+
+#[tokio::test]
+async fn claims_are_spilled_only_if_their_families_may_roam() {
+    let settings = Settings { segment_rows_max: 2, spill_bytes_max: 1024, ..Settings::default() };
+    let books = Books::with(0, settings).await;
+    let history: Vec<Sent> = (0..40).map(on_day).collect();
+    books.send(&history).await;
+    let segments = books.post().await.segments(Window::ALL_TIME).await.unwrap();
+    let subject = |segment| Subject { date: jiff::civil::Date::MIN, place: Place::Live, segment };
+    let subjects: Vec<Subject> = segments.into_iter().rev().map(subject).collect();
+    let mut entries: Vec<_> = index_entries(&batch(&history)).collect();
+    entries.sort();
+    let mut staying = Suspects::among(40);
+    staying.add(Survey::of(&entries, &[], entries.clone()).0);
+
+    for (suspects, is_spilled) in [(Some(staying), false), (None, true)] {
+        let (before, mut count) = (books.object_keys().await, 0);
+        let (wanted, work) = (Wanted { suspects, scope: None }, |claims: &mut [Claim]| claims.len());
+        books
+            .engine
+            .work_on_claims(&books.tenant.id, &subjects, wanted, work, |more| count += more)
+            .await
+            .unwrap();
+        assert_eq!((count, books.object_keys().await != before), (history.len(), is_spilled));
+    }
 }
 
 #[tokio::test]
