@@ -1,6 +1,7 @@
 //! Files that a client sends straight to object storage, in parts, and that workers then import in
 //! steps. A step that runs out of time stores where it got to, and the tick starts the next.
 
+mod parts;
 mod source;
 
 use std::{sync::Arc, time::Duration};

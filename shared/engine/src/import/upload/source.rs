@@ -1,32 +1,22 @@
 //! An uploaded file as a reader's source.
 
-use std::{
-    io,
-    ops::Range,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{io, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use daybook_readers::{BytesSource, Source};
 
-use super::{Upload, UploadFile, folder, part_key};
-use crate::{Engine, Kind, Processors, Result, files::sha256};
+use super::{
+    Upload, UploadFile, folder, part_key,
+    parts::{Part, Parts},
+};
+use crate::{Engine, Kind, Processors, Result, objects::concurrently};
 
-#[derive(Clone)]
-struct Part {
-    key: String,
-    size: u64,
-    sha256: String,
-}
-
-/// Fetches a part at a time, and blocks while it does: readers are synchronous.
-struct Parts {
-    engine: Engine,
-    runtime: tokio::runtime::Handle,
+struct Uploaded {
     file: UploadFile,
+    /// Those of every file of the upload.
+    parts: Arc<Parts>,
+    first_part: usize,
     part_bytes: u64,
-    parts: Vec<Part>,
-    latest: Mutex<Option<(usize, Bytes)>>,
 }
 
 pub(super) async fn open_all(
@@ -35,70 +25,44 @@ pub(super) async fn open_all(
     digests: &[String],
 ) -> Result<Vec<Arc<dyn Source>>> {
     let arrived = engine.objects_under(&folder(&upload.upload)).await?;
-    let mut numbered = (0..).zip(digests);
-    let mut sources = Vec::<Arc<dyn Source>>::new();
+    let (mut parts, mut files, mut numbered) = (Vec::new(), Vec::new(), (0..).zip(digests));
     for file in &upload.files {
-        let mut parts = Vec::new();
+        let first = parts.len();
         for (start, (number, digest)) in (0..file.size).step_by(upload.part_bytes as usize).zip(&mut numbered)
         {
-            let part = Part {
-                key: part_key(&upload.upload, number),
-                size: upload.part_bytes.min(file.size - start),
-                sha256: digest.to_lowercase(),
-            };
-            if !arrived.iter().any(|object| object.key == part.key && object.size == part.size) {
+            let (key, size) = (part_key(&upload.upload, number), upload.part_bytes.min(file.size - start));
+            if !arrived.iter().any(|object| object.key == key && object.size == size) {
                 return Err(Kind::Invalid.because(format!(
-                    "part {number} of the upload is missing, or is not {} bytes long",
-                    part.size
+                    "part {number} of the upload is missing, or is not {size} bytes long"
                 )));
             }
-            parts.push(part);
+            parts.push(Part { key, sha256: digest.to_lowercase() });
         }
-        // Work that runs on the calling task must not block it.
-        if matches!(engine.host.processors, Processors::Inline) {
-            let parts =
-                crate::objects::concurrently(parts.iter().map(|part| part.fetch(engine)).collect()).await?;
-            sources.push(Arc::new(BytesSource::new(file.name.clone(), parts.concat())));
-            continue;
+        files.push((file.clone(), first..parts.len()));
+    }
+
+    let mut sources = Vec::<Arc<dyn Source>>::new();
+    // Work that runs on the calling task must not block it.
+    if matches!(engine.host.processors, Processors::Inline) {
+        for (file, own) in files {
+            let bytes = concurrently(parts[own].iter().map(|part| part.fetch(engine)).collect()).await?;
+            sources.push(Arc::new(BytesSource::new(file.name, bytes.concat())));
         }
-        let (runtime, part_bytes) = (tokio::runtime::Handle::current(), upload.part_bytes);
-        sources.push(Arc::new(Parts {
-            engine: engine.clone(),
-            runtime,
-            file: file.clone(),
-            part_bytes,
-            parts,
-            latest: Mutex::default(),
-        }));
+    } else {
+        let (parts, part_bytes) = (Arc::new(Parts::new(engine, parts)), upload.part_bytes);
+        for (file, own) in files {
+            sources.push(Arc::new(Uploaded {
+                file,
+                parts: parts.clone(),
+                first_part: own.start,
+                part_bytes,
+            }));
+        }
     }
     Ok(sources)
 }
 
-impl Part {
-    async fn fetch(&self, engine: &Engine) -> Result<Bytes> {
-        let bytes = engine.fetch(&self.key).await?;
-        if sha256(&bytes) != self.sha256 {
-            return Err(
-                Kind::Invalid.because("a part of the upload does not match its SHA-256; send the file again")
-            );
-        }
-        Ok(bytes)
-    }
-}
-
-impl Parts {
-    fn part(&self, number: usize) -> io::Result<Bytes> {
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let bytes = match latest.take() {
-            Some((held, bytes)) if held == number => bytes,
-            _ => self.runtime.block_on(self.parts[number].fetch(&self.engine)).map_err(io::Error::other)?,
-        };
-        *latest = Some((number, bytes.clone()));
-        Ok(bytes)
-    }
-}
-
-impl Source for Parts {
+impl Source for Uploaded {
     fn name(&self) -> &str {
         &self.file.name
     }
@@ -111,15 +75,11 @@ impl Source for Parts {
         let (mut at, end) = (range.start, range.end.min(self.file.size));
         let mut bytes = Vec::with_capacity(end.saturating_sub(at) as usize);
         while at < end {
-            let part = self.part((at / self.part_bytes) as usize)?;
+            let part = self.parts.get(self.first_part + (at / self.part_bytes) as usize)?;
             let rest = &part[(at % self.part_bytes) as usize..];
             let wanted = &rest[..rest.len().min((end - at) as usize)];
             bytes.extend_from_slice(wanted);
             at += wanted.len() as u64;
-        }
-        if end == self.file.size {
-            // Or an import of many files would keep a part of each.
-            *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = None;
         }
         Ok(bytes.into())
     }
