@@ -12,7 +12,7 @@ use crate::{
     output,
 };
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const PAUSE_MAX: Duration = Duration::from_secs(2);
 const POLLS_AT_ONCE: usize = 8;
 
@@ -43,7 +43,8 @@ pub async fn until<T: DeserializeOwned>(
             return Ok(state);
         }
         tokio::time::sleep(pause).await;
-        pause = (pause * 3 / 2).min(PAUSE_MAX);
+        // Slowly, since the last pause is time lost: at most a ninth of the wait.
+        pause = (pause * 9 / 8).min(PAUSE_MAX);
     }
 }
 

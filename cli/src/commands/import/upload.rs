@@ -36,11 +36,12 @@ pub async fn import(
         .iter()
         .flat_map(|source| cut(source.size(), upload.part_bytes).map(move |range| (source, range)));
     let sending = parts.enumerate().map(async |(number, (source, range))| {
-        let bytes =
-            source.read_at(range).map_err(|error| Failure::because(format!("{}: {error}", source.name())))?;
+        let source = source.clone();
+        let reading = tokio::task::spawn_blocking(move || read_part(&*source, range));
+        let (bytes, sha256) = reading.await.map_err(Failure::because)??;
         send_part(client, remote, &["uploads", id, "parts", &number.to_string()], bytes.clone()).await?;
         bar.inc(bytes.len() as u64);
-        Ok::<_, Failure>(hex::encode(Sha256::digest(&bytes)))
+        Ok::<_, Failure>(sha256)
     });
     let sha256: Vec<String> = stream::iter(sending).buffered(PARTS_AT_ONCE).try_collect().await?;
     drop(bar);
@@ -59,6 +60,13 @@ pub async fn import(
 
 fn cut(size: u64, part_bytes: u64) -> impl Iterator<Item = Range<u64>> {
     (0..size).step_by(part_bytes.max(1) as usize).map(move |start| start..size.min(start + part_bytes))
+}
+
+fn read_part(source: &dyn Source, range: Range<u64>) -> Result<(Bytes, String)> {
+    let bytes =
+        source.read_at(range).map_err(|error| Failure::because(format!("{}: {error}", source.name())))?;
+    let sha256 = hex::encode(Sha256::digest(&bytes));
+    Ok((bytes, sha256))
 }
 
 async fn send_part(client: &Client, remote: &Remote, path: &[&str], bytes: Bytes) -> Result {
