@@ -92,14 +92,21 @@ class Trial:
                 yield f"Import {name}", sales.events, self.load(folder, sales)
                 self.check(folder, sales)
 
+    def uploads(self) -> Measured:
+        for name in "CSV", "Parquet":
+            sales = replace(SHAPES[name][1], events=self.events)
+            with self.folder() as folder:
+                file = sales.warm_file(self.options.cache)
+                with closing(Server(folder)) as server:
+                    os.environ["DAYBOOK_KEY"] = server.key
+                    upload, _ = timed(self.options.daybook, "--url", server.url, "--json", "import", file)
+                yield f"Import {name} over HTTP", self.events, replace(upload, peak_bytes=server.peak_bytes)
+                self.check(folder, sales)
+
     def repeats(self) -> Measured:
         sales = Sales(self.events)
         with self.folder() as folder:
-            file = sales.warm_file(self.options.cache)
-            with closing(Server(folder)) as server:
-                os.environ["DAYBOOK_KEY"] = server.key
-                upload, _ = timed(self.options.daybook, "--url", server.url, "--json", "import", file)
-            yield "Import CSV over HTTP", self.events, replace(upload, peak_bytes=server.peak_bytes)
+            self.load(folder, sales)
             yield "Import the same file again", self.events, self.load(folder, sales)
             corrected = replace(sales, corrected_percent=1)
             yield "Import it with 1% of its rows corrected", self.events, self.load(folder, corrected)
@@ -207,7 +214,8 @@ def rows(workload: Callable[[Trial], Measured], options: argparse.Namespace) -> 
 
 
 def main() -> None:
-    every = [Trial.files, Trial.repeats, Trial.periods, Trial.groups, Trial.batches, Trial.tenants]
+    imports = [Trial.files, Trial.uploads, Trial.repeats]
+    every = [*imports, Trial.periods, Trial.groups, Trial.batches, Trial.tenants]
     workloads = {workload.__name__: workload for workload in every}
     parser = parser_for("wide", __doc__)
     parser.add_argument("--events", type=int, default=10_000_000, help="default: %(default)s")

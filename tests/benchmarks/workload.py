@@ -29,7 +29,8 @@ COPY_OPTIONS = {
     "csv.gz": "FORMAT csv, COMPRESSION gzip",
     "jsonl": "FORMAT json",
     "json": "FORMAT json, ARRAY true",
-    "parquet": "FORMAT parquet",
+    # Row groups as Arrow writes them.
+    "parquet": "FORMAT parquet, ROW_GROUP_SIZE 1048576",
 }
 
 
