@@ -32,8 +32,8 @@ fn partition_of(key: u128) -> usize {
     (mixed >> (u64::BITS - PARTITIONS.ilog2())) as usize
 }
 
-/// A value was seen in a group. A scan's time and memory go into these, so each takes the least room
-/// that it fits.
+/// A value was seen in a group. A scan's time and memory go into these, so those of a batch take
+/// the least room that they fit.
 trait Sighting: Copy {
     fn key_and_group(self) -> (u128, u32);
 }

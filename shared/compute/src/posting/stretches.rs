@@ -4,12 +4,15 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use daybook_model::Window;
 
 use super::{
     Claim, Hashed, Partitioned,
     index::{minute, minutes},
 };
-use crate::segment::Segment;
+
+/// A cut through more would only spill their claims in smaller pieces.
+const CROSSING_SEGMENTS_MAX: u64 = 4;
 
 /// Time, cut where some segments start. The stretches are numbered in order.
 pub struct Stretches {
@@ -21,22 +24,28 @@ impl Stretches {
     const ROAMING: usize = usize::MAX - 1;
     pub const END: usize = usize::MAX;
 
-    /// Takes segments in the order of their starts, and leaves `rows_min` rows between two cuts.
-    pub fn of<'a>(segments: impl Iterator<Item = &'a Segment>, rows_min: u64) -> Self {
-        let (mut first_minutes, mut rows) = (Vec::new(), 0);
-        for segment in segments {
-            if rows >= rows_min {
-                first_minutes.push(*minutes(segment.span).start());
-                rows = 0;
+    /// Takes the span and rows of each segment, in the order of their starts, and the rows of a full one.
+    pub fn of(segments: impl Iterator<Item = (Window, u64)>, full_rows: u64) -> Self {
+        let (mut first_minutes, mut rows_since_cut, mut crossing) =
+            (Vec::new(), 0, Vec::<(Window, u64)>::new());
+        for (span, rows) in segments {
+            if rows_since_cut >= full_rows / 2 {
+                crossing.retain(|(earlier, _)| earlier.end > span.start);
+                if crossing.iter().map(|(_, rows)| rows).sum::<u64>() <= CROSSING_SEGMENTS_MAX * full_rows {
+                    first_minutes.push(*minutes(span).start());
+                    rows_since_cut = 0;
+                }
             }
-            rows += segment.rows;
+            rows_since_cut += rows;
+            crossing.push((span, rows));
         }
+        first_minutes.dedup();
         Self { first_minutes }
     }
 
-    /// Every stretch before this one is complete without the segment, and without those that follow it.
-    pub fn first_of(&self, segment: &Segment) -> usize {
-        self.at(*minutes(segment.span).start())
+    /// Every stretch before this one is complete without a segment of that span, and those that follow it.
+    pub fn first_of(&self, span: Window) -> usize {
+        self.at(*minutes(span).start())
     }
 
     /// The claims of each stretch, grouped by hash.
@@ -61,4 +70,16 @@ impl Stretches {
     fn at(&self, minute: i32) -> usize {
         self.first_minutes.partition_point(|first| *first <= minute)
     }
+}
+
+#[test]
+fn time_is_cut_between_segments_in_order_and_not_beneath_a_file_in_no_order() {
+    let hours = |start: i64, end: i64| {
+        let [start, end] = [start, end].map(|hour| daybook_model::instant(hour * 3_600_000_000));
+        (Window { start, end }, 100)
+    };
+    let in_order = || (0..4).map(|hour| hours(hour, hour + 1));
+    assert_eq!(Stretches::of(in_order(), 100).first_minutes, [60, 120, 180]);
+    let shuffled = Stretches::of([hours(0, 3); 10].into_iter().chain(in_order()), 100);
+    assert_eq!(shuffled.first_minutes, [0, 180]);
 }

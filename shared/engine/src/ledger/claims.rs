@@ -66,7 +66,8 @@ impl Engine {
             (0..).zip(subjects).filter(|(_, subject)| wanted.may_be_in(&subject.segment)).collect();
         subjects.sort_by_key(|(_, subject)| subject.segment.span.start);
         let segments: Vec<&Segment> = subjects.iter().map(|(_, subject)| &subject.segment).collect();
-        let stretches = Stretches::of(segments.iter().copied(), self.settings.segment_rows_max as u64 / 2);
+        let spans = segments.iter().map(|segment| (segment.span, segment.rows));
+        let stretches = Stretches::of(spans, self.settings.segment_rows_max as u64);
         let (stretches, wanted) = (Arc::new(stretches), Arc::new(wanted));
 
         let mut reads = Vec::new();
@@ -83,7 +84,7 @@ impl Engine {
         let (mut open, mut unread) = (BTreeMap::<usize, Spill>::new(), segments.iter().skip(1));
         while let Some(piles) = reads.try_next().await? {
             piles.into_iter().for_each(|(stretch, pile)| open.entry(stretch).or_default().add(pile));
-            let first_open = unread.next().map_or(Stretches::END, |next| stretches.first_of(next));
+            let first_open = unread.next().map_or(Stretches::END, |next| stretches.first_of(next.span));
             while let Some(complete) = open.first_entry().filter(|entry| *entry.key() < first_open) {
                 self.each_range(&complete.remove(), work.clone(), &mut absorb).await?;
             }
@@ -94,15 +95,15 @@ impl Engine {
 
     async fn each_range<T: Send + 'static>(
         &self,
-        claims: &Spill,
+        spill: &Spill,
         work: impl Fn(&mut [Claim]) -> T + Clone + Send + 'static,
         mut absorb: impl FnMut(T),
     ) -> Result<()> {
         let mut ranges = Vec::new();
-        for range in Spill::ranges(self, claims.bytes()) {
+        for range in Spill::ranges(self, spill.bytes()) {
             let work = work.clone();
             ranges.push(async move {
-                let parts = claims.read(self, range).await?;
+                let parts = spill.read(self, range).await?;
                 Ok::<_, Error>(
                     self.host.compute(move || work(&mut sorted(&parts, range, Claim::order))).await,
                 )

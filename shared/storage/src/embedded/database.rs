@@ -35,7 +35,7 @@ pub(super) struct Database {
     idle_readers: Mutex<Vec<Connection>>,
     /// Each waiting caller holds one place in the channel.
     writes: mpsc::Sender<Box<dyn Write>>,
-    /// Last, so that the channel has closed when it is dropped.
+    /// Its own, and any that it [closes with](Self::closing_with). Last, so that the channel has closed by then.
     writers: Vec<Arc<Joined>>,
 }
 

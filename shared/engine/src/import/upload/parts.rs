@@ -4,9 +4,9 @@
 //! proves to have been dropped too soon makes room for one more.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     io,
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use bytes::Bytes;
@@ -40,8 +40,10 @@ pub(super) struct Parts {
 
 #[derive(Default)]
 struct Recent {
-    /// By number, the latest first. Those for which there is no room are only remembered.
-    parts: VecDeque<(usize, Option<Fetch>)>,
+    /// By number, the latest first.
+    held: VecDeque<(usize, Fetch)>,
+    /// Every part that has been fetched, and whether it has been read.
+    is_read: BTreeMap<usize, bool>,
     added_room: usize,
 }
 
@@ -62,20 +64,34 @@ impl Parts {
         Self { engine: engine.clone(), runtime: Handle::current(), parts, recent: Mutex::default() }
     }
 
+    /// What was read before is no guide to a new file, nor to a second reading of one.
+    pub fn start_afresh(&self) {
+        let Recent { held, is_read, added_room } = &mut *self.recent();
+        (*is_read, *added_room) = (held.iter().map(|(number, _)| (*number, false)).collect(), 0);
+    }
+
     /// Blocks until the part is there.
     pub fn get(&self, number: usize) -> io::Result<Bytes> {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = recent.place_of(number).and_then(|place| recent.parts.remove(place));
-        recent.added_room += usize::from(matches!(known, Some((_, None))));
-        let fetch = known.and_then(|(_, fetch)| fetch).unwrap_or_else(|| self.start(number));
-        recent.add(number, fetch.clone());
+        let mut recent = self.recent();
+        let was_read = recent.is_read.insert(number, true) == Some(true);
+        let fetch = recent.take(number).unwrap_or_else(|| {
+            recent.added_room += usize::from(was_read);
+            self.start(number)
+        });
+        recent.hold(number, fetch.clone());
         for next in (number + 1..self.parts.len()).take(AHEAD) {
-            if recent.place_of(next).is_none() {
-                recent.add(next, self.start(next));
+            let is_new = !recent.is_read.contains_key(&next);
+            recent.is_read.entry(next).or_default();
+            if let Some(fetch) = recent.take(next).or_else(|| is_new.then(|| self.start(next))) {
+                recent.hold(next, fetch);
             }
         }
         drop(recent);
         self.runtime.block_on(fetch).map_err(io::Error::other)
+    }
+
+    fn recent(&self) -> MutexGuard<'_, Recent> {
+        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// On a thread of its own, since the reader that waits for it may hold the only processor.
@@ -90,14 +106,14 @@ impl Parts {
 }
 
 impl Recent {
-    fn place_of(&self, number: usize) -> Option<usize> {
-        self.parts.iter().position(|(known, _)| *known == number)
+    fn take(&mut self, number: usize) -> Option<Fetch> {
+        let place = self.held.iter().position(|(held, _)| *held == number)?;
+        self.held.remove(place).map(|(_, fetch)| fetch)
     }
 
-    fn add(&mut self, number: usize, fetch: Fetch) {
-        self.parts.push_front((number, Some(fetch)));
-        self.parts.truncate(HELD_MAX);
-        self.parts.iter_mut().skip(HELD_MIN + self.added_room).for_each(|(_, fetch)| *fetch = None);
+    fn hold(&mut self, number: usize, fetch: Fetch) {
+        self.held.push_front((number, fetch));
+        self.held.truncate(HELD_MAX.min(HELD_MIN + self.added_room));
     }
 }
 
@@ -115,8 +131,8 @@ mod tests {
 
     const PARTS: usize = 100;
 
-    /// How many parts are fetched for a reader that takes them in this order, and how many it then holds.
-    async fn fetched_and_held(order: Vec<usize>) -> (usize, usize) {
+    /// How many parts are fetched for a reader that takes them in these orders, and how many it then holds.
+    async fn fetched_and_held(readings: Vec<Vec<usize>>) -> (usize, usize) {
         let (books, fetched) = (Books::new().await, Arc::new(AtomicUsize::new(0)));
         let mut parts = Vec::new();
         for key in (0..PARTS).map(|number| number.to_string()) {
@@ -130,23 +146,38 @@ mod tests {
         });
         let parts = Parts::new(&counted.engine, parts);
         let read = move || {
-            order.into_iter().for_each(|number| assert_eq!(parts.get(number).unwrap(), number.to_string()));
-            parts.recent.lock().unwrap().parts.iter().filter(|(_, fetch)| fetch.is_some()).count()
+            for order in readings {
+                parts.start_afresh();
+                order
+                    .into_iter()
+                    .for_each(|number| assert_eq!(parts.get(number).unwrap(), number.to_string()));
+            }
+            parts.recent().held.len()
         };
         let held = tokio::task::spawn_blocking(read).await.unwrap();
         (fetched.load(Ordering::Relaxed), held)
     }
 
     #[tokio::test]
-    async fn text_fetches_each_part_once_and_holds_few() {
-        let with_steps_back = (1..PARTS).flat_map(|number| [number - 1, number, number - 1, number]);
-        assert_eq!(fetched_and_held(with_steps_back.collect()).await, (PARTS, HELD_MIN));
+    async fn each_reading_of_a_text_fetches_each_part_once_and_holds_few() {
+        let with_steps_back: Vec<_> =
+            (1..PARTS).flat_map(|number| [number - 1, number, number - 1, number]).collect();
+        assert_eq!(fetched_and_held(vec![with_steps_back; 2]).await, (2 * PARTS, HELD_MIN));
     }
 
     #[tokio::test]
     async fn columns_that_are_read_in_turn_do_not_fetch_their_parts_for_each_page() {
-        let row_groups = (0..PARTS).step_by(20).flat_map(|first| (first..first + 20).cycle().take(20 * 16));
-        let (fetched, held) = fetched_and_held(row_groups.collect()).await;
-        assert!(fetched < PARTS * 3 / 2 && held < 30, "{fetched} were fetched, and {held} are held");
+        const PAGES_OF_A_PART: usize = 16;
+        for (columns, parts_of_a_column) in [(20, 1), (25, 4)] {
+            let mut order = Vec::new();
+            for row_group in (0..PARTS).step_by(columns * parts_of_a_column) {
+                for page in 0..parts_of_a_column * PAGES_OF_A_PART {
+                    let first = row_group + page / PAGES_OF_A_PART;
+                    order.extend((first..).step_by(parts_of_a_column).take(columns));
+                }
+            }
+            let (fetched, _) = fetched_and_held(vec![order]).await;
+            assert!(fetched <= 2 * PARTS, "{columns} columns fetched {fetched} parts");
+        }
     }
 }

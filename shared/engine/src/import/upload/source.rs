@@ -72,6 +72,9 @@ impl Source for Uploaded {
     }
 
     fn read_at(&self, range: Range<u64>) -> io::Result<Bytes> {
+        if range.start == 0 {
+            self.parts.start_afresh();
+        }
         let (mut at, end) = (range.start, range.end.min(self.file.size));
         let mut bytes = Vec::with_capacity(end.saturating_sub(at) as usize);
         while at < end {
