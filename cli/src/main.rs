@@ -56,7 +56,7 @@ mod tests {
     use super::*;
 
     fn examples(command: &clap::Command, found: &mut Vec<String>) {
-        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let help = command.get_after_help().map_or_default(ToString::to_string);
         let lines = help.lines().filter_map(|line| line.strip_prefix("  daybook "));
         found.extend(lines.filter_map(|line| line.split("  ").next()?.split(" >").next()).map(str::to_owned));
         command.get_subcommands().for_each(|command| examples(command, found));

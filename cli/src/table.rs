@@ -111,7 +111,7 @@ impl Display for Table {
 
 /// An absent value is an empty cell.
 pub fn cell(value: Option<impl Display>) -> String {
-    value.map_or_else(String::new, |value| value.to_string())
+    value.map_or_default(|value| value.to_string())
 }
 
 pub fn instant(instant: jiff::Timestamp) -> String {

@@ -61,6 +61,6 @@ pub fn require_official(run: &RunView) -> Result {
     if is_official(run) {
         return Ok(());
     }
-    let reason = run.reason.as_ref().map_or_else(String::new, |reason| format!(": {reason}"));
+    let reason = run.reason.as_ref().map_or_default(|reason| format!(": {reason}"));
     Err(Failure::because(format!("run {} is {}{reason}", run.run, state(run))))
 }

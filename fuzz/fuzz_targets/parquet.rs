@@ -1,5 +1,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|content: &[u8]| {
-    daybook_fuzz::read_file(&[b"PAR1", content.strip_prefix(b"PAR1").unwrap_or(content)].concat());
+    daybook_fuzz::read_file(&[b"PAR1", content.trim_prefix(b"PAR1")].concat());
 });

@@ -31,7 +31,7 @@ pub struct Folder {
 impl Folder {
     /// A folder that does not exist reads as empty, and is made only if `may_create`.
     pub fn open(path: &Path, now: Option<Timestamp>, may_create: bool) -> Result<Self> {
-        let clock = Arc::new(now.map(SystemClock::starting_at).unwrap_or_default());
+        let clock = Arc::new(now.map_or_default(SystemClock::starting_at));
         let storage = if may_create || path.exists() {
             Storage::embedded(path, clock.clone()).map_err(|error| Failure::of_file(path, error))?
         } else {

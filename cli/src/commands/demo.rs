@@ -61,8 +61,7 @@ impl Demo {
         if !options.names_a_place() {
             options.data = Some(FOLDER.into());
         }
-        let place =
-            options.data.as_ref().map_or_else(String::new, |data| format!(" --data {}", data.display()));
+        let place = options.data.as_ref().map_or_default(|data| format!(" --data {}", data.display()));
         let now = options.now.unwrap_or_else(|| SystemClock::default().now());
         let mut session = Options { tenant: None, ..options }.open_or_create()?;
         let narrate = |text: String| {

@@ -122,7 +122,7 @@ fn summary(receipt: &ImportReceipt) -> String {
         [only] => only.clone(),
         tenants => count(tenants.len(), "tenant"),
     };
-    let name = receipt.import.as_ref().map_or_else(String::new, |import| format!("\nImport {import}"));
+    let name = receipt.import.as_ref().map_or_default(|import| format!("\nImport {import}"));
     format!("Read {} for {whose}: {}.{name}", count(receipt.counts.read, "event"), in_words(&receipt.counts))
 }
 

@@ -95,7 +95,7 @@ impl Show {
                 output::tell(standing(&report));
                 let csv = report.document.render(Format::Csv).map_err(Failure::because)?;
                 // The mark is for Excel, and would stick to the first heading in a pipe.
-                output::print_file(csv.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&csv))
+                output::print_file(csv.trim_prefix("\u{feff}".as_bytes()))
             }
             _ => output::print_json(&report),
         }
@@ -121,7 +121,7 @@ fn standing(report: &OfficialReport) -> String {
         Completeness::Unvouched => "unvouched (no feed has said that its data is complete)",
     };
     let freshness = if report.stale { "Stale: newer facts exist" } else { "Up to date" };
-    let note = report.note.as_ref().map_or_else(String::new, |note| format!("\nNote: {note}"));
+    let note = report.note.as_ref().map_or_default(|note| format!("\nNote: {note}"));
     format!("Completeness: {completeness}\n{freshness}{note}")
 }
 

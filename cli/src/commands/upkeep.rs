@@ -125,7 +125,7 @@ impl Checked {
 }
 
 fn describe(Finding { tenant, problem, affects, remedy, .. }: &Finding) -> String {
-    let whose = tenant.as_ref().map(|tenant| format!("{tenant}: ")).unwrap_or_default();
+    let whose = tenant.as_ref().map_or_default(|tenant| format!("{tenant}: "));
     format!("{whose}{problem}\n  affects: {affects}\n  to do:   {}\n", advice(*remedy))
 }
 

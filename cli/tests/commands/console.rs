@@ -50,7 +50,7 @@ fn an_admin_reads_downloads_uploads_reruns_and_compares() {
     eventually(|| {
         let mut files = fs::read_dir(desk.path("downloads")).map_err(|error| error.to_string())?.flatten();
         let has_come = files.any(|file| fs::read(file.path()).is_ok_and(|bytes| bytes == expected));
-        has_come.then_some(()).ok_or("the download has not come".to_owned())
+        has_come.ok_or("the download has not come".to_owned())
     });
     browser.click("web");
     assert!(!browser.reads("table", &["p1", "p2", "r1"]).contains("p3"));

@@ -1,6 +1,7 @@
 //! Processes that are killed, and disks that fill, at exact moments: see `saboteur.c`.
 
 use std::{
+    assert_matches,
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
@@ -88,7 +89,7 @@ impl Desk {
 
 #[track_caller]
 fn assert_killed_or_done(ran: &Ran) {
-    assert!(matches!(ran.status, None | Some(0)), "{ran:?}");
+    assert_matches!(ran.status, None | Some(0));
 }
 
 #[track_caller]

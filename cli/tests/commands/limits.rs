@@ -1,7 +1,7 @@
 //! Input past each stated limit is refused by name, by a process that rlimits hold to little memory
 //! and CPU time. One that tried to take the input in would be killed.
 
-use std::fs::File;
+use std::{assert_matches, fs::File};
 
 use serde_json::json;
 
@@ -192,7 +192,7 @@ fn a_request_past_a_limit_is_refused_and_other_tenants_go_on() {
     let part = long(16 * MEGABYTE + 1);
     let sent =
         server.send("PUT", "rogue", "uploads/a/parts/0", &[("expect", "100-continue")], part.as_bytes());
-    assert!(matches!(&sent, Some((413, problem)) if problem.contains("16 MiB")), "{sent:?}");
+    assert_matches!(&sent, Some((413, problem)) if problem.contains("16 MiB"));
 
     for bomb in [bombs::gzipped_rows(), bombs::parquet_of_one_text(100_000)] {
         desk.write("bomb", bomb).refuses("import bomb --tenant rogue", &[INFLATED]);

@@ -98,12 +98,16 @@ async fn queries_are_capped_however_many_tenants_are_due() {
             shop.sql.text(running).await.parse::<u32>().unwrap() >= 3
         })
         .await;
-        for sample in 0.. {
+        let mut sample = async || {
             most = most.max(shop.sql.text(running).await.parse().unwrap());
-            if sample == 20 {
-                shop.sql.run("select pg_advisory_unlock(1)").await;
-            }
             tokio::time::sleep(Duration::from_millis(20)).await;
+        };
+        for _ in 0..=20 {
+            sample().await;
+        }
+        shop.sql.run("select pg_advisory_unlock(1)").await;
+        loop {
+            sample().await;
         }
     };
     tokio::select! {

@@ -1,6 +1,6 @@
 //! What a user does with a deployment, compared with the same on a folder.
 
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use daybook_engine::Message;
 use daybook_storage::Envelope;
@@ -211,5 +211,5 @@ fn a_bad_message_fails_alone_and_the_first_key_is_made_once() {
 
     assert_eq!(stack.invoke("Scheduler", &json!({ "do": "create_first_operator_key" })), Value::Null);
     assert!(stack.invoke("Scheduler", &json!({ "do": "create_operator_key" }))["key"].is_string());
-    assert!(matches!(ureq::get(format!("{}/api/runs", stack.url)).call(), Err(ureq::Error::StatusCode(401))));
+    assert_matches!(ureq::get(format!("{}/api/runs", stack.url)).call(), Err(ureq::Error::StatusCode(401)));
 }

@@ -30,7 +30,7 @@ pub fn tenants(names: &[String]) -> String {
 }
 
 pub fn report(since: Option<Date>) -> String {
-    let since = since.map(|since| format!("since = \"{since}\"\n")).unwrap_or_default();
+    let since = since.map_or_default(|since| format!("since = \"{since}\"\n"));
     format!(
         "[reports.sales]\nperiod = \"day\"\nby = [\"channel\"]\nmetrics = [\"orders\", \"gross\", \"buyers\"]\n\
          revisions = \"manual\"\n{since}"

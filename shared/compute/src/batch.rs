@@ -59,8 +59,7 @@ impl Batch {
 
     /// One value as it was written, or "" if the row has none.
     pub fn text(&self, name: &str, row: usize) -> String {
-        self.column(name)
-            .map_or_else(String::new, |column| column.text(row, &mut Scratch::default()).to_owned())
+        self.column(name).map_or_default(|column| column.text(row, &mut Scratch::default()).to_owned())
     }
 
     /// Applies `read` to each row's value of one field, as [`Column::map`] does.

@@ -31,9 +31,7 @@ pub fn content_digests<'a>(
 
 fn without_trailing_zeros(text: &str) -> &str {
     let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let is_fraction = |(whole, decimals): (&str, &str)| {
-        digits(whole.strip_prefix('-').unwrap_or(whole)) && digits(decimals)
-    };
+    let is_fraction = |(whole, decimals): (&str, &str)| digits(whole.trim_prefix('-')) && digits(decimals);
     if text.ends_with('0') && text.split_once('.').is_some_and(is_fraction) {
         text.trim_end_matches('0').trim_end_matches('.')
     } else {

@@ -2,6 +2,7 @@
 
 pub mod artifact;
 pub mod batch;
+pub mod binary;
 pub mod figures;
 pub mod identity;
 pub mod kernel;

@@ -28,12 +28,12 @@ impl Links {
     }
 
     pub(crate) fn api(&self, run: &RunId, revision: Option<u32>) -> String {
-        let query = revision.map(|revision| format!("?revision={revision}")).unwrap_or_default();
+        let query = revision.map_or_default(|revision| format!("?revision={revision}"));
         format!("{}/api{}{query}", self.base, path(run))
     }
 
     pub(crate) fn console(&self, tenant: &str, run: Option<&RunId>) -> String {
-        let (page, tenant) = (run.map(path).unwrap_or_default(), utf8_percent_encode(tenant, RESERVED));
+        let (page, tenant) = (run.map_or_default(path), utf8_percent_encode(tenant, RESERVED));
         format!("{}/console{page}?tenant={tenant}", self.base)
     }
 }

@@ -103,9 +103,9 @@ fn totals(figures: &Summary, previous: Option<&Summary>) -> Vec<Vec<String>> {
             figures.columns.iter().filter(|heading| matches!(heading.role, Role::Metric | Role::Change));
         let lines = shown.map(|heading| {
             let value = total.get(&heading.key);
-            let unit = heading.unit.as_ref().map(|unit| format!(" {unit}")).unwrap_or_default();
+            let unit = heading.unit.as_ref().map_or_default(|unit| format!(" {unit}"));
             let was = earlier.map(|earlier| earlier.get(&heading.key)).filter(|was| *was != value);
-            let was = was.map(|was| format!(" (was {})", was.unwrap_or("none"))).unwrap_or_default();
+            let was = was.map_or_default(|was| format!(" (was {})", was.unwrap_or("none")));
             format!("  {}: {}{unit}{was}", heading.label(), value.unwrap_or("none"))
         });
         let title = currency.map_or_else(|| "Totals".to_owned(), |currency| format!("Totals in {currency}"));

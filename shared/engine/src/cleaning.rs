@@ -114,8 +114,7 @@ impl Engine {
         let at = self.now();
         let fence = tenant.fence.max(self.host.clock.true_now() - GRACE);
         let head = self.read::<Head>(&Head::key_of(&tenant.id)).await?;
-        let fenced =
-            Fenced { fence, head: head.as_ref().map(|head| head.pin.clone()).unwrap_or_default(), at };
+        let fenced = Fenced { fence, head: head.as_ref().map_or_default(|head| head.pin.clone()), at };
 
         let mut transaction = self.transaction();
         transaction.put(

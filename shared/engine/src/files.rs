@@ -31,7 +31,7 @@ impl File {
     pub(crate) fn require(&self, sha256: &str) -> Result<()> {
         let damaged =
             || Kind::Damaged.because(format!("object {} is damaged: its checksum is wrong", self.key));
-        (sha256 == self.sha256).then_some(()).ok_or_else(damaged)
+        (sha256 == self.sha256).ok_or_else(damaged)
     }
 
     /// The last part of its key.

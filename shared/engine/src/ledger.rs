@@ -110,7 +110,7 @@ impl Engine {
     /// The latest version, without what is still in the journal.
     pub async fn ledger(&self, tenant: &TenantId) -> Result<Ledger> {
         let head = self.read::<Head>(&Head::key_of(tenant)).await?;
-        self.ledger_at(tenant, &head.map(|head| head.record.pin).unwrap_or_default()).await
+        self.ledger_at(tenant, &head.map_or_default(|head| head.record.pin)).await
     }
 
     pub async fn ledger_at(&self, tenant: &TenantId, pin: &Pin) -> Result<Ledger> {

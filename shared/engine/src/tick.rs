@@ -109,7 +109,7 @@ impl Engine {
     /// One pass of the scheduler. Missed, doubled and overlapping ticks are all harmless.
     pub async fn tick(&self, deadline: Timestamp) -> Result<Tick> {
         let was = self.read::<Sweep>(&Sweep::default().key()).await?;
-        let Sweep { swept_at, unfinished } = was.as_ref().map(|was| was.record.clone()).unwrap_or_default();
+        let Sweep { swept_at, unfinished } = was.as_ref().map_or_default(|was| was.record.clone());
         let (now, is_resumed) = (self.now(), unfinished.is_some());
         let mut pass = unfinished.unwrap_or_else(|| self.pass_until(now));
         let (mut tick, mut sent) = (Tick::default(), BTreeSet::new());

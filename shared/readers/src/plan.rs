@@ -194,7 +194,7 @@ fn setting((field, written): (&String, &String)) -> Result<(String, Setting), Pr
     if name.is_empty() || is_reserved(&name) && name != event::VERSION {
         return Err(refuse("that name is reserved, and has an option of its own".into()));
     }
-    if let Some(text) = written.trim().strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+    if let Some(text) = written.trim().strip_circumfix('\'', '\'') {
         return Ok((name, Setting::Text(text.to_owned())));
     }
     match written.parse::<Expression>().map_err(|invalid| refuse(invalid.to_string()))? {

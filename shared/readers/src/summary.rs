@@ -230,7 +230,7 @@ impl fmt::Display for Summary {
             write!(formatter, "\n  rows known by their values, as they have no id: {}", self.derived_ids)?;
         }
         for TypeTotals { event_type, currency, events, sums } in &self.totals {
-            let currency = currency.as_ref().map(|code| format!(" in {code}")).unwrap_or_default();
+            let currency = currency.as_ref().map_or_default(|code| format!(" in {code}"));
             write!(
                 formatter,
                 "\n  type {}{currency}: {events} event{}",

@@ -6,7 +6,7 @@ pub mod objects;
 pub mod queue;
 pub mod table;
 
-use std::sync::Arc;
+use std::{assert_matches, sync::Arc};
 
 use crate::{Clock, Error, Result, Storage};
 
@@ -63,5 +63,5 @@ where
 #[track_caller]
 fn assert_invalid<T>(result: Result<T>) {
     let error = result.err();
-    assert!(matches!(error, Some(Error::Invalid(_))), "expected a refusal, but got {error:?}");
+    assert_matches!(error, Some(Error::Invalid(_)));
 }

@@ -18,7 +18,7 @@ impl Number {
     pub fn parse(text: &str) -> Option<Self> {
         let (whole, decimals) = text.split_once('.').unwrap_or((text, ""));
         let joined = format!("{whole}{decimals}");
-        let mut digits = whole.strip_prefix(['+', '-']).unwrap_or(whole).chars().chain(decimals.chars());
+        let mut digits = whole.trim_prefix(['+', '-']).chars().chain(decimals.chars());
         let units = joined.parse().ok().filter(|_| digits.all(|digit| digit.is_ascii_digit()))?;
         Some(Self { units, scale: decimals.len() as u32 })
     }

@@ -1,6 +1,6 @@
 //! The conformance suite, on the emulator that `tests/run` starts.
 
-use std::{sync::Arc, time::Duration};
+use std::{assert_matches, sync::Arc, time::Duration};
 
 use aws_sdk_dynamodb::types::{
     AttributeDefinition, BillingMode, GlobalSecondaryIndex, KeySchemaElement, KeyType, Projection,
@@ -101,7 +101,7 @@ mod objects {
                 .send(body)
         };
         put("first").unwrap();
-        assert!(matches!(put("second"), Err(ureq::Error::StatusCode(412))));
+        assert_matches!(put("second"), Err(ureq::Error::StatusCode(412)));
 
         let disposition = "attachment; filename=\"a.csv\"; filename*=UTF-8''%E5%85%AD.csv";
         let download = link(LinkPurpose::Download {

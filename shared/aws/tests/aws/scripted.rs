@@ -1,6 +1,7 @@
 //! Replies that AWS sends and emulators never do, played to the real SDK.
 
 use std::{
+    assert_matches,
     collections::VecDeque,
     sync::{Arc, Mutex},
     time::Duration,
@@ -114,7 +115,7 @@ async fn a_conflicting_put_is_made_again_until_it_is_decided() {
     assert_eq!(script.each(|request| request.headers().get("if-none-match") == Some("*")), [true; 3]);
 
     let (_, storage) = Script::play(vec![conflict(); 100]);
-    assert!(matches!(storage.objects.create("k", "mine".into()).await, Err(Error::Busy(_))));
+    assert_matches!(storage.objects.create("k", "mine".into()).await, Err(Error::Busy(_)));
 }
 
 #[tokio::test]
@@ -143,15 +144,15 @@ async fn throttling_is_retried_and_then_reported_as_busy() {
     let (_, storage) = Script::play([s3_error(503, "SlowDown"), ok("bytes")]);
     assert_eq!(storage.objects.get("k").await.unwrap().unwrap(), "bytes");
     let (_, storage) = Script::play(vec![s3_error(503, "SlowDown"); 10]);
-    assert!(matches!(storage.objects.get("k").await, Err(Error::Busy(_))));
+    assert_matches!(storage.objects.get("k").await, Err(Error::Busy(_)));
     let (_, storage) = Script::play(vec![table_error("ProvisionedThroughputExceededException"); 10]);
-    assert!(matches!(storage.table.write(vec![put("a")]).await, Err(Error::Busy(_))));
+    assert_matches!(storage.table.write(vec![put("a")]).await, Err(Error::Busy(_)));
 }
 
 #[tokio::test]
 async fn a_write_without_an_answer_has_failed_and_is_not_refused() {
     let (_, storage) = Script::play(vec![None; 10]);
-    assert!(matches!(storage.table.write(vec![put("a"), put("b")]).await, Err(Error::Failed(_))));
+    assert_matches!(storage.table.write(vec![put("a"), put("b")]).await, Err(Error::Failed(_)));
 }
 
 #[tokio::test]
@@ -193,9 +194,9 @@ async fn only_a_failed_condition_refuses_a_transaction() {
     for code in ["TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"] {
         assert_eq!(write(vec![cancelled(["None", code]), ok("{}")]).await.unwrap(), Written::Committed);
         assert_eq!(write(vec![cancelled([code, "ConditionalCheckFailed"])]).await.unwrap(), Written::Refused);
-        assert!(matches!(write(vec![cancelled([code, "None"]); 100]).await, Err(Error::Busy(_))));
+        assert_matches!(write(vec![cancelled([code, "None"]); 100]).await, Err(Error::Busy(_)));
     }
-    assert!(matches!(write(vec![cancelled(["None", "ValidationError"])]).await, Err(Error::Failed(_))));
+    assert_matches!(write(vec![cancelled(["None", "ValidationError"])]).await, Err(Error::Failed(_)));
 }
 
 #[tokio::test]

@@ -301,6 +301,8 @@ pub(super) fn plain_number(text: &[u8]) -> Option<(i64, u8)> {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     fn texts(column: &Column) -> Vec<String> {
@@ -311,7 +313,7 @@ mod tests {
     fn numbers_of_one_scale_are_held_as_integers() {
         let written = ["19.90", "", "-0.05", "0.00", "123456789012345.67"];
         let column: Column = written.into_iter().collect();
-        assert!(matches!(column, Column::Number { scale: 2, .. }));
+        assert_matches!(column, Column::Number { scale: 2, .. });
         assert_eq!(texts(&column), written);
     }
 
@@ -334,7 +336,7 @@ mod tests {
         }
         written.extend(written.clone());
         let column: Column = written.iter().collect();
-        assert!(matches!(&column, Column::Coded(coded) if coded.entries().len() == written.len() / 2));
+        assert_matches!(&column, Column::Coded(coded) if coded.entries().len() == written.len() / 2);
         assert_eq!(texts(&column), written);
     }
 
@@ -342,7 +344,7 @@ mod tests {
     fn many_different_values_outgrow_the_dictionary() {
         let written: Vec<String> = (0..=DICTIONARY_ENTRIES_MAX).map(|n| format!("u{n}")).collect();
         let column: Column = written.iter().collect();
-        assert!(matches!(column, Column::Text(_)));
+        assert_matches!(column, Column::Text(_));
         assert_eq!(texts(&column), written);
     }
 }

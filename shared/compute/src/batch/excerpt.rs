@@ -115,6 +115,8 @@ fn join(parts: &[Part]) -> Batch {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     const NAMES: [&str; 7] = ["id", "amount", "channel", "sku", "user", "fee", "only_later"];
@@ -172,9 +174,7 @@ mod tests {
         batch.set("amount", ["12.50", "1200"].into_iter().collect());
         for (scale, excerpt) in batch.divide(vec![(2, vec![0]), (0, vec![1])], &Dictionaries::default()) {
             let joined = Excerpt::into_batches(vec![excerpt]).remove(0);
-            assert!(
-                matches!(joined.column("amount"), Some(Column::Number { scale: own, .. }) if *own == scale)
-            );
+            assert_matches!(joined.column("amount"), Some(Column::Number { scale: own, .. }) if *own == scale);
         }
     }
 
@@ -193,7 +193,7 @@ mod tests {
     fn long_texts_in_a_dictionary_count_towards_memory() {
         let mut batch = Batch::new(100);
         batch.set("note", (0..100).map(|row| format!("n{row:9999}")).collect());
-        assert!(matches!(batch.column("note"), Some(Column::Coded(_))));
+        assert_matches!(batch.column("note"), Some(Column::Coded(_)));
         assert!(batch.memory_bytes() >= 1_000_000);
         assert!((100_000..200_000).contains(&batch.take(0..10).memory_bytes()));
     }

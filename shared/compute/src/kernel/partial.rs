@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Error, Question, Result, distinct, groups::Groups, numbers::overflow, tally::Tally};
-use crate::texts::Texts;
+use crate::{binary, texts::Texts};
 
 const FORMAT: u8 = 1;
 
@@ -36,10 +36,10 @@ impl Summary {
         if hex::encode(Sha256::digest(bytes)) != self.digest {
             return Err("it fails its digest");
         }
-        let [FORMAT, encoded @ ..] = bytes else {
+        if !bytes.starts_with(&[FORMAT]) {
             return Err("it was written by another release of Daybook");
-        };
-        let head: Head = postcard::from_bytes(encoded).map_err(|_| "its head cannot be read")?;
+        }
+        let head: Head = binary::decode(FORMAT, bytes).ok_or("its head cannot be read")?;
         if (head.inside, head.outside, bytes.len() as u64) != (self.inside, self.outside, self.head_size) {
             return Err("it disagrees with its summary");
         }
@@ -61,7 +61,7 @@ impl Summary {
 
 impl Partial {
     pub(super) fn new(head: &Head, partitions: &[Vec<u8>]) -> Self {
-        let mut bytes = postcard::to_extend(head, vec![FORMAT]).expect("writing to memory cannot fail");
+        let mut bytes = binary::encode(FORMAT, head);
         let (head_size, digest) = (bytes.len() as u64, hex::encode(Sha256::digest(&bytes)));
         bytes.reserve_exact(partitions.iter().map(Vec::len).sum());
         partitions.iter().for_each(|partition| bytes.extend_from_slice(partition));

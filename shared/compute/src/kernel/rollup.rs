@@ -16,7 +16,7 @@ use super::{
     scan::NO_WINDOW,
     tally::Tally,
 };
-use crate::{figures::Figures, texts::Texts};
+use crate::{binary, figures::Figures, texts::Texts};
 
 const FORMAT: u8 = 1;
 
@@ -47,7 +47,7 @@ impl Rollup {
     }
 
     pub fn encode(&self) -> Bytes {
-        let mut bytes = postcard::to_extend(self, vec![FORMAT]).expect("writing to memory cannot fail");
+        let mut bytes = binary::encode(FORMAT, self);
         bytes.extend(xxh3_64(&bytes).to_le_bytes());
         bytes.into()
     }
@@ -55,9 +55,7 @@ impl Rollup {
     /// Nothing, if the bytes are damaged or another release wrote them.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (checked, checksum) = bytes.split_last_chunk()?;
-        let encoded =
-            checked.strip_prefix(&[FORMAT]).filter(|_| xxh3_64(checked).to_le_bytes() == *checksum)?;
-        postcard::from_bytes(encoded).ok()
+        (xxh3_64(checked).to_le_bytes() == *checksum).then(|| binary::decode(FORMAT, checked))?
     }
 
     fn keys(&self) -> impl Iterator<Item = &[u32]> {

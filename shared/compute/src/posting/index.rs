@@ -165,7 +165,7 @@ impl IndexRun {
         let is_whole = |((&bucket, slot), entries): ((&usize, &Bytes), &Bytes)| {
             bytemuck::pod_read_unaligned::<Slot>(slot).checksum == xxh3_64_with_seed(entries, bucket as u64)
         };
-        buckets.iter().zip(slots).zip(entries).all(is_whole).then_some(()).ok_or_else(|| self.damaged())
+        buckets.iter().zip(slots).zip(entries).all(is_whole).ok_or_else(|| self.damaged())
     }
 
     pub fn size(&self) -> u64 {

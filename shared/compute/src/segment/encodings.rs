@@ -47,15 +47,11 @@ pub(super) fn write_integers(page: &mut Vec<u8>, values: &[i64]) {
         let widths = page.len();
         page.resize(widths + block.parts, 0);
         for (place, part) in deltas.chunks(part_deltas).enumerate() {
-            let width = bit_width(part.iter().fold(0, |all, &delta| all | excess(delta)));
+            let width = part.iter().fold(0u64, |all, &delta| all | excess(delta)).bit_width();
             page[widths + place] = width as u8;
             pack(page, part, part_deltas, width, excess);
         }
     }
-}
-
-pub(super) fn bit_width(largest: u64) -> u32 {
-    u64::BITS - largest.leading_zeros()
 }
 
 /// Writes `width` bits of each value, lowest first, and zeros up to `count` values.

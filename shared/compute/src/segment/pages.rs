@@ -9,7 +9,7 @@ use parquet::{basic::Encoding, column::page::Page, errors::ParquetError};
 
 use super::{
     BATCH_ROWS,
-    encodings::{bit_width, write_codes, write_integers},
+    encodings::{write_codes, write_integers},
 };
 use crate::batch::{Batch, Column, Scratch};
 
@@ -58,7 +58,7 @@ impl Field<'_> {
         let columns = batches.iter().map(|batch| with_values(batch, self.name));
         let values: Vec<Values> =
             columns.clone().map(|column| self.values(column, &mut dictionary)).collect();
-        let code_width = bit_width(dictionary.codes.len().saturating_sub(1) as u64).max(1);
+        let code_width = dictionary.codes.len().saturating_sub(1).bit_width().max(1);
         if self.layout == Layout::Coded {
             write(dictionary.into_page())?;
         }

@@ -1,5 +1,7 @@
 //! Faults that users of similar products have hit.
 
+use std::assert_matches;
+
 use daybook_compute::kernel::{Error, Scan};
 use daybook_reference::{Event, Ledger};
 use jiff::{SignedDuration, Timestamp};
@@ -59,7 +61,7 @@ fn only_a_figure_that_is_itself_too_large_overflows() {
     let (large, negative) = ("9".repeat(38), format!("-{}", "9".repeat(38)));
     assert_eq!(gross(&[&large, &large, &negative, &large, &negative]).unwrap(), large);
     assert_eq!(gross(&[&large, "0.5", &negative]).unwrap(), "0.5");
-    assert!(matches!(gross(&[&large, &large]), Err(Error::Overflow { metric }) if metric == "gross"));
+    assert_matches!(gross(&[&large, &large]), Err(Error::Overflow { metric }) if metric == "gross");
 }
 
 #[test]
@@ -157,7 +159,7 @@ fn a_value_that_is_no_number_fails_by_name_only_where_a_metric_takes_it() {
     assert_eq!(case.answer(&untaken).1, json!([{"gross": "5"}]));
 
     let events = [payment("p1", "5"), payment("p2", "n/a")];
-    assert!(matches!(case.figures(&events, 1), Err(Error::NotNumber { event: None, .. })));
+    assert_matches!(case.figures(&events, 1), Err(Error::NotNumber { event: None, .. }));
     let error = Scan::new(case.question).add_batch(&batch(&events)).unwrap_err();
     assert_eq!(
         error.to_string(),

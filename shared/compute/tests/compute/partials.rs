@@ -1,6 +1,6 @@
 //! Staged results: their bytes, their checks, and merging them within a budget.
 
-use std::collections::BTreeSet;
+use std::{assert_matches, collections::BTreeSet};
 
 use daybook_compute::{
     batch::{Batch, Column},
@@ -97,7 +97,7 @@ fn a_flipped_or_missing_byte_is_found_and_names_its_partial() {
         flipped[place] ^= 1;
         for bytes in [flipped.into(), victim.bytes.slice(..place)] {
             let damaged = Partial { bytes, summary: victim.summary.clone() };
-            assert!(matches!(case.merge(&[sound.clone(), damaged]), Err(Error::Staged { partial: 1, .. })));
+            assert_matches!(case.merge(&[sound.clone(), damaged]), Err(Error::Staged { partial: 1, .. }));
         }
     }
 }

@@ -34,15 +34,17 @@ pub struct Answer {
     pub body: String,
 }
 
+#[derive(Debug)]
 pub enum Turn {
     /// Do the work, then pass the claim to [`Engine::settle`].
     First(Claim),
     Repeat(Answer),
 }
 
+#[derive(Debug)]
 pub struct Claim(Stored<Request>);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Request {
     partition: String,
     name: String,
@@ -51,7 +53,7 @@ pub(super) struct Request {
     progress: Progress,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 enum Progress {
     Working,
     Answered(Answer),

@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::{assert_matches, sync::Arc, time::Duration};
 
 use daybook_model::{Convention, Zone};
 use daybook_storage::{ManualClock, Query, Storage};
@@ -91,10 +91,10 @@ fn write(idempotency_key: &str) -> WriteRequest<'_> {
 #[tokio::test]
 async fn a_request_that_died_can_be_made_again_after_its_lease() {
     let (engine, clock, _) = engine_with_tenant().await;
-    assert!(matches!(engine.take_turn(write("a")).await, Ok(Turn::First(_))));
-    assert!(matches!(engine.take_turn(write("a")).await, Err(error) if error.kind == Kind::Conflict));
+    assert_matches!(engine.take_turn(write("a")).await, Ok(Turn::First(_)));
+    assert_matches!(engine.take_turn(write("a")).await, Err(error) if error.kind == Kind::Conflict);
     clock.advance(Duration::from_secs(3 * 60));
-    assert!(matches!(engine.take_turn(write("a")).await, Ok(Turn::First(_))));
+    assert_matches!(engine.take_turn(write("a")).await, Ok(Turn::First(_)));
 }
 
 #[tokio::test]

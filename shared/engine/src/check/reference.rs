@@ -61,7 +61,7 @@ impl Form {
                     span = span.into_iter().chain(batch.span()).reduce(|all, more| all.union(&more));
                 }
                 let agrees = (rows, span) == (segment.rows, Some(segment.span));
-                agrees.then_some(()).ok_or_else(|| damaged("its events are not those that the ledger lists"))
+                agrees.ok_or_else(|| damaged("its events are not those that the ledger lists"))
             }
         }
     }

@@ -182,8 +182,7 @@ impl Engine {
         }
         if let Some((convention, planned)) = request.entry.convention.as_ref().zip(planned) {
             tenant.calendar = self.calendar_with(was, convention, planned).await?;
-            let when =
-                tenant.calendar.last_changed_on().map(|day| format!(", as of {day}")).unwrap_or_default();
+            let when = tenant.calendar.last_changed_on().map_or_default(|day| format!(", as of {day}"));
             details.push(format!("{} → {convention}{when}", was.calendar.current()));
         }
         let changes = details

@@ -62,9 +62,8 @@ impl Draft {
         let engine = &workspace.engine;
         let tenant = engine.tenant_sparing_since(tenant, workspace.started_at).await?;
         let head = engine.read::<Head>(&Head::key_of(&tenant.id)).await?;
-        let base = engine
-            .ledger_at(&tenant.id, &head.as_ref().map(|head| head.pin.clone()).unwrap_or_default())
-            .await?;
+        let base =
+            engine.ledger_at(&tenant.id, &head.as_ref().map_or_default(|head| head.pin.clone())).await?;
         let manifest = Manifest::clone(&base.manifest);
         Ok(Self {
             tenant,
@@ -213,7 +212,7 @@ impl Draft {
         stamp: Stamp,
     ) -> Result<Replacement> {
         let Some(fates) = fates else {
-            let changed = staged.map(|staged| staged.busy.clone()).unwrap_or_default();
+            let changed = staged.map_or_default(|staged| staged.busy.clone());
             return Ok(Replacement { live: vec![subject.segment.clone()], retired: Vec::new(), changed });
         };
         let (engine, place) = (self.engine(), subject.place);

@@ -59,7 +59,7 @@ impl Horizon {
     }
 
     fn describe(&self) -> String {
-        let of_type = self.event_type.as_deref().map(|name| format!("{} ", quoted(name))).unwrap_or_default();
+        let of_type = self.event_type.as_deref().map_or_default(|name| format!("{} ", quoted(name)));
         format!("{of_type}events before {} have been purged", self.date)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use daybook_compute::{
     batch::Batch,
+    binary,
     kernel::{Question, Rollup, Scan},
     posting::{Origin, Stamp},
 };
@@ -139,8 +140,7 @@ impl Totals {
 
 impl Engine {
     pub(super) async fn store_totals(&self, tenant: &TenantId, totals: Totals) -> Result<File> {
-        let encode =
-            move || postcard::to_extend(&totals, vec![FORMAT]).expect("writing to memory cannot fail");
+        let encode = move || binary::encode(FORMAT, &totals);
         self.store_file(
             &format!("t/{tenant}/ledger/remnants/"),
             "bin",
@@ -151,8 +151,7 @@ impl Engine {
 
     pub(crate) async fn totals_of(&self, remnant: &Remnant) -> Result<Totals> {
         let bytes = self.fetch_file(&remnant.file).await?;
-        let totals =
-            self.host.compute(move || postcard::from_bytes(bytes.strip_prefix(&[FORMAT])?).ok()).await;
+        let totals = self.host.compute(move || binary::decode(FORMAT, &bytes)).await;
         totals.ok_or_else(|| {
             Kind::Damaged
                 .because(format!("object {} was written by a newer release of Daybook", remnant.file.key))

@@ -53,9 +53,8 @@ impl Post {
             let (Body::Bulletin(bulletin) | Body::Sample(bulletin)) = letter.body else {
                 return "code".to_owned();
             };
-            let now = bulletin.figures.map(|figures| format!(": {}", gross(&figures))).unwrap_or_default();
-            let was =
-                bulletin.previous.map(|previous| format!(", was {}", gross(&previous))).unwrap_or_default();
+            let now = bulletin.figures.map_or_default(|figures| format!(": {}", gross(&figures)));
+            let was = bulletin.previous.map_or_default(|previous| format!(", was {}", gross(&previous)));
             format!("{} {}{now}{was}", bulletin.news.name(), bulletin.run.revision)
         };
         self.take().into_iter().map(tell).collect()

@@ -95,7 +95,7 @@ impl Engine {
     ) -> Result<Page<RunView>> {
         let query = Query {
             partition: partition_of(tenant),
-            prefix: filter.report.as_ref().map(|report| format!("{report}/")).unwrap_or_default(),
+            prefix: filter.report.as_ref().map_or_default(|report| format!("{report}/")),
             after: after.map(str::to_owned),
             descending: filter.newest_first,
             limit: Some(PAGE_RUNS_MAX),

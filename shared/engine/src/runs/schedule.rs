@@ -109,12 +109,12 @@ impl Engine {
         let Some(tenant) = self.tenant_by_id(id).await? else {
             return Ok(self.storage.table.delete(&[key_of(id, "nudge"), key_of(id, "agenda")]).await?);
         };
-        let reports = was.as_ref().map(|was| was.reports.clone()).unwrap_or_default();
+        let reports = was.as_ref().map_or_default(|was| was.reports.clone());
         let mut agenda = Agenda { tenant: id.clone(), reports, wake_at: None, slots: Vec::new() };
         let started = if tenant.is_active() { self.start_due(&tenant, &mut agenda).await } else { Ok(()) };
         if started.is_err() {
             agenda.wake_at = Some(self.now() + PAUSE_AFTER_FAILURE);
-            agenda.slots = was.as_ref().map(|was| was.slots.clone()).unwrap_or_default();
+            agenda.slots = was.as_ref().map_or_default(|was| was.slots.clone());
         }
         // A nudge always rewrites the agenda, so that a slower worker with older definitions loses.
         let is_same = nudge.is_none() && was.as_ref().is_some_and(|was| was.record == agenda);
@@ -166,7 +166,7 @@ impl Engine {
 
     pub(super) async fn slots_of(&self, tenant: &TenantId) -> Result<Vec<Slot>> {
         let agenda = self.read::<Agenda>(&key_of(tenant, "agenda")).await?;
-        Ok(agenda.map(|agenda| agenda.record.slots).unwrap_or_default())
+        Ok(agenda.map_or_default(|agenda| agenda.record.slots))
     }
 
     /// Starts a period again if its time has come, since the agenda has passed it by then.

@@ -121,8 +121,8 @@ impl RunView {
 
     /// Its state as the end of a sentence, such as `waiting for data: feed … is not sealed`.
     pub fn describe(&self) -> String {
-        let waiting = self.waiting_for.map(|what| format!(" for {what}")).unwrap_or_default();
-        let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let waiting = self.waiting_for.map_or_default(|what| format!(" for {what}"));
+        let reason = self.reason.as_ref().map_or_default(|reason| format!(": {reason}"));
         format!("{}{waiting}{reason}", self.state)
     }
 

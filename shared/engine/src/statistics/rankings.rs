@@ -322,7 +322,7 @@ impl Engine {
         let deadline = self.host.clock.true_now() + PATIENCE;
         let request = CloseRequest { report: Some(report.to_owned()), date: period.to_string(), to: None };
         let closing = self.close(tenant, &request, by).await?.pop();
-        let (run, refusal) = closing.map(|closing| (closing.run, closing.refusal)).unwrap_or_default();
+        let (run, refusal) = closing.map_or_default(|closing| (closing.run, closing.refusal));
         let id = run.ok_or_else(|| Kind::Conflict.because(refusal.unwrap_or_default()))?;
         let mut view = self.run(&id).await?;
         let mut shards = 0..view.shards.expected;

@@ -105,8 +105,7 @@ impl Engine {
         ranked.describe_targets(|id| {
             targets
                 .get(id)
-                .map(|target| (target.target_name.clone(), target.target_avatar.clone()))
-                .unwrap_or_default()
+                .map_or_default(|target| (target.target_name.clone(), target.target_avatar.clone()))
         });
         Ok(())
     }

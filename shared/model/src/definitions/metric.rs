@@ -110,7 +110,7 @@ impl Measure {
 
     /// The fields that it adds or compares.
     pub fn numeric_fields(&self) -> Vec<&str> {
-        self.aggregate.expression().map(Expression::names).unwrap_or_default()
+        self.aggregate.expression().map_or_default(Expression::names)
     }
 
     /// Every field that it reads, each once.

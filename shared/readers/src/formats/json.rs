@@ -63,7 +63,7 @@ pub(super) fn open(text: Text, head: &[u8], plan: &Plan) -> Result<Opened, Probl
 }
 
 pub(crate) fn read_body(body: &[u8], plan: &Plan, problems: &mut Problems) -> Result<Rows, Problem> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let body = body.trim_prefix("\u{feff}".as_bytes());
     if simdutf8::basic::from_utf8(body).is_err() {
         return Err(Problem::new("the body is not UTF-8 text", "send JSON in UTF-8"));
     }

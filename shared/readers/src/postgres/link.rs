@@ -91,7 +91,7 @@ async fn answered<T>(limit: Duration, query: impl Future<Output = Result<T, Erro
 
 fn explain(error: &Error) -> String {
     let Some(refusal) = error.as_db_error() else {
-        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        let cause = error.source().map_or_default(|cause| format!(": {cause}"));
         let is_untrusted = cause.contains("UnknownIssuer");
         let advice =
             if is_untrusted { "; give the certificate of its authority with --authority" } else { "" };

@@ -66,7 +66,7 @@ fn may_be_number(text: &str) -> bool {
 /// `007`, `+49` and `12E3` are plain too, and so stay as they are: they may well be codes.
 #[inline]
 fn plain_shape(text: &str) -> Option<Shape> {
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text).as_bytes();
+    let unsigned = text.trim_prefix(['-', '+']).as_bytes();
     let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let is_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
     let hint = match &unsigned[whole..] {
@@ -146,7 +146,7 @@ fn undress(text: &str) -> Option<Undressed<'_>> {
         if starts_bare && ends_bare {
             return Some(Undressed { digits: rest, is_negative: negative == Some(true), currency_sign });
         }
-        let bracketed = || rest.strip_prefix('(')?.strip_suffix(')');
+        let bracketed = || rest.strip_circumfix('(', ')');
         let minus = rest.strip_prefix('-').or_else(|| rest.strip_suffix('-')).or_else(bracketed);
         let signed = minus.map(|inner| (true, inner)).or(rest.strip_prefix('+').map(|inner| (false, inner)));
         if let Some((is_negative, inner)) = signed.filter(|_| negative.is_none()) {
@@ -180,7 +180,7 @@ impl<'a> Parts<'a> {
         let (mantissa, exponent) = before(&|byte| byte == b'e' || byte == b'E', digits);
         let (whole, marked) = before(&|byte| byte == decimal, mantissa);
         let fraction = marked.get(1..).unwrap_or_default();
-        let power = exponent.get(1..).map(|power| power.strip_prefix(['-', '+']).unwrap_or(power));
+        let power = exponent.get(1..).map(|power| power.trim_prefix(['-', '+']));
         let is_whole = is_digits(whole)
             || whole.is_empty() && !fraction.is_empty()
             || exponent.is_empty() && is_grouped(whole, grouping);

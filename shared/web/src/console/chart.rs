@@ -24,7 +24,7 @@ impl Focus {
     /// Falls back on the first metric and the first currency.
     pub fn settle(&mut self, columns: &[Heading], totals: &Table) {
         if !metrics(columns).any(|heading| heading.key == self.metric) {
-            self.metric = metrics(columns).next().map(|heading| heading.key.clone()).unwrap_or_default();
+            self.metric = metrics(columns).next().map_or_default(|heading| heading.key.clone());
         }
         if self.total(totals).is_none() {
             self.currency = totals.iter().next().map_or("", currency).to_owned();
@@ -95,7 +95,7 @@ impl Headline {
             is_current: focus.takes(total),
         });
         let (currencies, tiles) = (currencies.collect(), metrics(columns).map(tile).collect());
-        Self { currencies, tiles, since: before.map(|(period, _)| period).unwrap_or_default() }
+        Self { currencies, tiles, since: before.map_or_default(|(period, _)| period) }
     }
 }
 

@@ -71,7 +71,7 @@ impl Arrangement {
         } else {
             matches!(heading.role, Role::Metric | Role::Change)
         };
-        let unit = heading.unit.as_ref().map(|unit| format!(" ({unit})")).unwrap_or_default();
+        let unit = heading.unit.as_ref().map_or_default(|unit| format!(" ({unit})"));
         Column {
             label: words::title(heading.label()) + &unit,
             is_number: heading.role.is_number(),
@@ -85,7 +85,7 @@ fn cell(row: Row, heading: &Heading) -> Cell {
     let text = match (heading.role, row.get(&heading.key)) {
         (Role::Dimension, None) => "(none)".to_owned(),
         (_, None) => words::NO_VALUE.to_owned(),
-        (Role::Change, _) => row.number(&heading.key).map(words::signed).unwrap_or_default(),
+        (Role::Change, _) => row.number(&heading.key).map_or_default(words::signed),
         (Role::Metric, Some(text)) => words::number(text),
         (_, Some(text)) => text.to_owned(),
     };

@@ -70,7 +70,7 @@ async fn outcome(visit: Visit, Path(id): Path<String>) -> Result<Response> {
 /// Passes the script's request to the API's route of the same name.
 async fn relay(visit: Visit, method: Method, body: Option<Extension<RawBody>>) -> Result<Response> {
     let path: Vec<&str> = visit.uri.path()[ROOT.len()..].split('/').skip(1).collect();
-    let body = body.map(|Extension(RawBody(bytes))| bytes).unwrap_or_default();
+    let body = body.map_or_default(|Extension(RawBody(bytes))| bytes);
     let request = visit.request(method, &path, &[], body.into())?;
     visit.send(request).await
 }

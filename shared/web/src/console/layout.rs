@@ -77,7 +77,7 @@ fn menu(visit: &Visit) -> Vec<(&'static str, Vec<Choice>)> {
 }
 
 fn render(visit: Option<&Visit>, title: &str, content: &impl Template) -> Result<Response> {
-    let (menu, content) = (visit.map(menu).unwrap_or_default(), content.render().map_err(internal)?);
+    let (menu, content) = (visit.map_or_default(menu), content.render().map_err(internal)?);
     Ok(Html(Layout { title, visit, menu, content }.render().map_err(internal)?).into_response())
 }
 

@@ -79,7 +79,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Subject {
             _ => date.parse()?,
         };
         let name = words::title(summary.map_or(&report, |summary| &summary.name));
-        let revision = revision.map(|number| number.to_string()).unwrap_or_default();
+        let revision = revision.map_or_default(|number| number.to_string());
         Ok(Self { visit, calendar, report, name, period, revision })
     }
 }

@@ -94,7 +94,7 @@ async fn show(subject: Subject, Query(Against { against }): Query<Against>) -> R
 
 async fn compare(subject: &Subject, against: Option<u32>) -> Result<Comparison> {
     let Subject { visit, report, period, revision, .. } = subject;
-    let (label, against) = (period.to_string(), against.map(|number| number.to_string()).unwrap_or_default());
+    let (label, against) = (period.to_string(), against.map_or_default(|number| number.to_string()));
     let path = ["reports", report, &label, "diff"];
     let (diff, headings): (Diff, OfficialReport) = try_join(
         visit.get(&path, &[("revision", revision), ("against", &against)]),

@@ -1,4 +1,4 @@
-use std::{convert::Infallible, io::Write, time::Duration};
+use std::{io::Write, time::Duration};
 
 use axum::body::Body;
 use daybook_web::{BODY_BYTES_MAX, Options};
@@ -21,7 +21,7 @@ async fn a_body_is_limited_as_sent_and_once_inflated() {
         world.call_with(&admin, "POST /api/events", headers, body).await
     };
     send(&[], vec![b' '; BODY_BYTES_MAX + 1].into()).await.refused(413, "4 MiB");
-    let endless = futures_util::stream::repeat(Ok::<_, Infallible>(vec![b' '; 1 << 16]));
+    let endless = futures_util::stream::repeat(Ok::<_, !>(vec![b' '; 1 << 16]));
     send(&[], Body::from_stream(endless)).await.refused(413, "4 MiB");
 
     let encoded = [("content-encoding", "gzip")];

@@ -97,7 +97,7 @@ impl Members {
     pub fn write(&mut self, bytes: &mut Vec<u8>) {
         self.remove_repeats();
         let (keys, values, groups) = (self.numbering.keys(), &self.values, &self.groups);
-        let width = |all_bits: u128| (u128::BITS - all_bits.leading_zeros()).div_ceil(8).max(1) as usize;
+        let width = |all_bits: u128| all_bits.bit_width().div_ceil(8).max(1) as usize;
         let key_bytes = width(keys.iter().fold(0, |all, key| all | key));
         let group_bytes = width(groups.iter().fold(0, |all, group| all | group).into());
         let length = keys.len() * key_bytes + groups.len() * group_bytes + groups.len().div_ceil(8);

@@ -1,4 +1,7 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{
+    assert_matches,
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 
@@ -86,7 +89,7 @@ async fn only_the_failed_shard_is_retried_and_the_run_is_unseen_until_the_pointe
     world.clock.advance(Duration::from_mins(1));
     world.tick_only().await;
     let retried = world.take(Lane::Today).await;
-    assert!(matches!(retried[..], [Message::Shard { shard: 9, .. }]), "{retried:?}");
+    assert_matches!(retried[..], [Message::Shard { shard: 9, .. }]);
     world.handle(&retried).await;
     assert_eq!(world.run(&run).await.state, RunState::Validating);
     world.assert_official(DAY, 1, "100").await;
