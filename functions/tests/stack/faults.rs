@@ -241,18 +241,24 @@ fn killed_functions_only_delay_reports() {
     trial.assert_recovers();
 }
 
-/// The emulator restores a table as it is now, whatever the instant, so only objects are lost here.
 #[test]
-fn a_restore_brings_objects_back_and_moves_the_stack_to_the_restored_table() {
+fn a_restore_brings_objects_back_and_undoes_what_came_after_its_instant() {
     let Trial { stack, folder, day, runtime, storage, .. } =
         Trial::begin("restored", TempDir::new().unwrap());
+    // The template asks for this, and the emulator's CloudFormation passes over it.
+    let (table, recovery) =
+        (stack.resource("Table"), "--point-in-time-recovery-specification=PointInTimeRecoveryEnabled=true");
+    aws(&["dynamodb", "update-continuous-backups", "--table-name", &table, recovery]);
     let command = |line: &str| daybook(&stack.place(), &Vec::from_iter(line.split(' ')));
     let definitions = tenants(&["acme".to_owned()]) + &report(None);
     command(&format!("apply {}", write(folder.path(), "daybook.toml", &definitions)));
     stack.send_events("acme", &events(day, 0, 48));
     command(&format!("close --date {day} --tenant acme"));
 
+    // An instant is cut to its second, which must lie after the close.
+    std::thread::sleep(Duration::from_secs(1));
     let instant = format!("{:.0}", SystemClock::default().now());
+    command("void --type payment --id p21 --reason undone --tenant acme");
     let objects = runtime.block_on(storage.objects.list("t/", None)).unwrap().items;
     runtime
         .block_on(storage.objects.delete(&Vec::from_iter(objects.into_iter().map(|object| object.key))))
@@ -262,7 +268,7 @@ fn a_restore_brings_objects_back_and_moves_the_stack_to_the_restored_table() {
         run(Command::new(root().join("infra/restore")).args(["--stack", &stack.name, &instant]));
     }
 
-    aws(&["dynamodb", "delete-table", "--table-name", &stack.resource("Table")]);
+    aws(&["dynamodb", "delete-table", "--table-name", &table]);
     assert_eq!(command(&format!("verify sales --date {day} --tenant acme"))["matches"], true);
     command("void --type payment --id p20 --reason mistake --tenant acme");
     command(&format!("close --date {day} --tenant acme"));
