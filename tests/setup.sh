@@ -3,6 +3,8 @@
 
 export DAYBOOK_CACHE=${DAYBOOK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/daybook}
 readonly START_SECONDS_MAX=90
+# Or the AWS CLI would compile itself at each call.
+unset PYTHONDONTWRITEBYTECODE
 
 # Holds the services' data and logs until the script ends.
 scratch=$(mktemp -d)
