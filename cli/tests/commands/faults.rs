@@ -89,7 +89,7 @@ impl Desk {
 
 #[track_caller]
 fn assert_killed_or_done(ran: &Ran) {
-    assert_matches!(ran.status, None | Some(0));
+    assert_matches!(ran.status, None | Some(0), "{ran:?}");
 }
 
 #[track_caller]
